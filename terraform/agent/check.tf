@@ -1,0 +1,43 @@
+# The day-one check. It is not part of the hook, which a failure would taint, and Terraform skips a tainted hook.
+
+locals {
+  ssh    = module.ssh.connection
+  places = length(var.ssh) == 0 ? [] : var.controller == null ? ["worker"] : ["worker", "controller"]
+}
+
+module "check" {
+  for_each = toset(local.places)
+  source   = "../internal/script"
+  file     = "${path.module}/check.sh"
+  variables = merge(local.hook_variables, {
+    patience = var.join_timeout
+    program  = each.key == "worker" ? "drainpipe-agent" : "drainpipe-relay"
+    # With no agent to forward, the worker leaves the removal to the controller.
+    rehearse = each.key == "controller" || local.ssh.agent || var.controller == null
+  })
+}
+
+resource "terraform_data" "check" {
+  for_each         = toset(local.places)
+  triggers_replace = [var.machine_id, var.controller, local.hook_variables, local.ssh]
+  depends_on       = [module.install]
+
+  provisioner "remote-exec" {
+    inline = module.check[each.key].lines
+
+    connection {
+      host             = each.key == "worker" ? local.ssh.host : var.controller.host
+      host_key         = each.key == "worker" ? local.ssh.host_key : var.controller.host_key
+      user             = local.ssh.user
+      port             = local.ssh.port
+      private_key      = local.ssh.private_key_file == null ? null : file(pathexpand(local.ssh.private_key_file))
+      agent            = local.ssh.agent
+      script_path      = local.ssh.script_path
+      timeout          = local.ssh.timeout
+      bastion_host     = local.ssh.bastion_host
+      bastion_user     = local.ssh.bastion_user
+      bastion_port     = local.ssh.bastion_port
+      bastion_host_key = local.ssh.bastion_host_key
+    }
+  }
+}

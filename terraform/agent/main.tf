@@ -1,0 +1,35 @@
+# Installs the agent on one worker, renders the hook's commands, and checks that they will work.
+
+terraform {
+  required_version = ">= 1.9"
+}
+
+module "ssh" {
+  source = "../internal/ssh"
+  ssh    = var.ssh
+}
+
+module "install" {
+  source     = "../internal/install"
+  name       = "drainpipe-agent"
+  program    = var.program
+  sha256     = var.sha256
+  machine_id = var.machine_id
+  connection = module.ssh.connection
+  over_ssh   = length(var.ssh) > 0
+
+  settings = {
+    on_shutdown        = var.on_shutdown
+    shutdown_timeout   = var.shutdown_timeout
+    relays             = var.relays
+    known_hosts        = var.known_hosts
+    identity           = var.identity
+    kubelet_kubeconfig = var.kubelet_kubeconfig
+    node_name          = var.node_name
+  }
+}
+
+output "cloud_init" {
+  description = "A shell script for user_data that installs the agent. Null unless program is a URL."
+  value       = module.install.cloud_init
+}

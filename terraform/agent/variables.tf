@@ -1,0 +1,123 @@
+variable "program" {
+  description = "The static drainpipe-agent binary: a file here, or a URL that the worker fetches. Leave it out if the worker has it."
+  type        = string
+  default     = null
+}
+
+variable "sha256" {
+  description = "The program's SHA-256 sum. A URL needs it."
+  type        = string
+  default     = null
+}
+
+variable "ssh" {
+  description = "How to log in to the worker. Leave it out to install by cloud-init."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+}
+
+variable "machine_id" {
+  description = "The worker resource's id. When it changes, the agent is installed and checked again."
+  type        = string
+  default     = null
+}
+
+variable "node" {
+  description = "The worker's Node: its provider ID if it has one, since names are used again; else a name or address."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = length(var.ssh) == 0 || can(regex("[^/\\s]$", var.node))
+    error_message = "ssh needs node: the Node's provider ID (such as hcloud://42), name or address."
+  }
+}
+
+variable "controller" {
+  description = "The relay module's output of that name, for a hook that logs in to the controller as it does to the worker."
+  type        = object({ host = string, host_key = optional(string) })
+  default     = null
+}
+
+variable "flags" {
+  description = "Flags for the hook's `remove`, such as [\"--keep-available\", \"--timeout=30m\"]."
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  # Not --dry-run, --selector or --plan, with which the hook would pass and leave this worker loaded.
+  validation {
+    condition = alltrue([for flag in var.flags : can(regex(
+      "^--((timeout|grace-period|skip-wait-for-delete-timeout)=[0-9a-z.-]+|keep-available|wait-for-jobs|disable-eviction|force|delete-emptydir-data|abandon-local-volumes|assume-down|include-control-plane)$",
+      flag,
+    ))])
+    error_message = "flags takes --timeout=DURATION, --grace-period=SECONDS, --skip-wait-for-delete-timeout=SECONDS, --keep-available, --wait-for-jobs, --disable-eviction, --force, --delete-emptydir-data, --abandon-local-volumes, --assume-down and --include-control-plane."
+  }
+}
+
+variable "join_timeout" {
+  description = "How many seconds the check waits for the worker to join the cluster."
+  type        = number
+  default     = 600
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^\\d+$", var.join_timeout))
+    error_message = "join_timeout must be a whole number of seconds."
+  }
+}
+
+# The rest goes into /etc/drainpipe/agent.toml.
+
+variable "on_shutdown" {
+  description = "What a shutdown does: drain, remove or off."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.on_shutdown == null || can(regex("^(drain|remove|off)$", var.on_shutdown))
+    error_message = "on_shutdown must be drain, remove or off."
+  }
+}
+
+variable "shutdown_timeout" {
+  description = "How long a shutdown waits for the drain."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.shutdown_timeout == null || can(regex("^(\\d+[hms])+$", var.shutdown_timeout))
+    error_message = "shutdown_timeout must be a duration such as 90s or 1m30s."
+  }
+}
+
+variable "relays" {
+  description = "HOST:PORT of each relay, in place of the ones that the cluster publishes."
+  type        = list(string)
+  default     = null
+}
+
+variable "known_hosts" {
+  description = "The path, on the worker, of the relays' host keys."
+  type        = string
+  default     = null
+}
+
+variable "identity" {
+  description = "The path, on the worker, of a key to sign with."
+  type        = string
+  default     = null
+}
+
+variable "kubelet_kubeconfig" {
+  description = "The kubelet's kubeconfig, where it is not in the distribution's usual place."
+  type        = string
+  default     = null
+}
+
+variable "node_name" {
+  description = "The Node's name, for a kubelet that logs in with a token."
+  type        = string
+  default     = null
+}

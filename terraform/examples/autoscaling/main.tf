@@ -1,0 +1,43 @@
+# Terraform never sees these machines, so no provisioner runs. Each removes itself when AWS powers it off.
+
+variable "controller" { type = object({ id = string, address = string }) }
+variable "user_data" { description = "A shell script that joins the cluster." }
+variable "programs" { description = "The folder that holds the static drainpipe-relay." }
+variable "agent" { type = object({ url = string, sha256 = string }) }
+variable "aws" { type = object({ ami = string, subnet_id = string }) }
+
+module "relay" {
+  source               = "../../relay"
+  program              = "${var.programs}/drainpipe-relay"
+  machine_id           = var.controller.id
+  ssh                  = { host = var.controller.address, user = "ubuntu" }
+  allow_self_removal   = true
+  force                = false
+  delete_emptydir_data = true
+}
+
+module "agent" {
+  source           = "../../agent"
+  program          = var.agent.url
+  sha256           = var.agent.sha256
+  on_shutdown      = "remove"
+  shutdown_timeout = "90s"
+}
+
+resource "aws_launch_template" "worker" {
+  image_id      = var.aws.ami
+  instance_type = "t3.medium"
+  user_data     = base64encode("${module.agent.cloud_init}${var.user_data}")
+}
+
+resource "aws_autoscaling_group" "workers" {
+  min_size            = 1
+  max_size            = 10
+  vpc_zone_identifier = [var.aws.subnet_id]
+  depends_on          = [module.relay]
+
+  launch_template {
+    id      = aws_launch_template.worker.id
+    version = "$Latest"
+  }
+}

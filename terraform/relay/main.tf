@@ -1,0 +1,42 @@
+# Installs the relay on one controller, over SSH or by cloud-init.
+
+terraform {
+  required_version = ">= 1.9"
+}
+
+module "ssh" {
+  source = "../internal/ssh"
+  ssh    = var.ssh
+}
+
+module "install" {
+  source     = "../internal/install"
+  name       = "drainpipe-relay"
+  program    = var.program
+  sha256     = var.sha256
+  machine_id = var.machine_id
+  connection = module.ssh.connection
+  over_ssh   = length(var.ssh) > 0
+
+  authorized_keys = join("\n", concat(["# Written by Terraform."], [for keys in var.authorized_keys : trimspace(keys)], [""]))
+  settings = {
+    force                = var.force
+    delete_emptydir_data = var.delete_emptydir_data
+    allow_self_removal   = var.allow_self_removal
+    kubeconfig           = var.kubeconfig
+    listen               = var.listen
+    advertise            = var.advertise
+    metrics_listen       = var.metrics_listen
+  }
+}
+
+output "controller" {
+  description = "For the agent module. What uses it is created after the relay is installed, and destroyed before the controller."
+  value       = { host = module.ssh.connection.host, host_key = module.ssh.connection.host_key }
+  depends_on  = [module.install]
+}
+
+output "cloud_init" {
+  description = "A shell script for user_data that installs the relay. Null unless program is a URL."
+  value       = module.install.cloud_init
+}
