@@ -1,6 +1,6 @@
 # Workers by count, with the whole hook inside the machine's resource. The Nodes are named by private_dns.
 
-variable "workers" { default = 3 }
+variable "workers" { type = number }
 variable "controller" { type = object({ id = string, address = string }) }
 variable "user_data" { description = "Joins the cluster." }
 variable "public_key" { description = "Of a key in your SSH agent." }

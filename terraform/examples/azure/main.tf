@@ -4,7 +4,7 @@ provider "azurerm" {
   features {}
 }
 
-variable "workers" { default = 3 }
+variable "workers" { type = number }
 variable "controller" { type = object({ id = string, address = string }) }
 variable "bastion" { description = "Its address." }
 variable "user_data" { description = "Joins the cluster." }

@@ -6,11 +6,10 @@ terraform {
   }
 }
 
-variable "workers" { default = ["worker-0", "worker-1", "worker-2"] }
+variable "workers" { type = set(string) }
 variable "user_data" { description = "Starts or joins the cluster, by the machine's name." }
 variable "public_key" { description = "Of a key in your SSH agent." }
 variable "programs" { description = "The folder that holds the two static binaries." }
-variable "flags" { default = ["--keep-available"] }
 
 resource "digitalocean_ssh_key" "operator" {
   name       = "operator"
@@ -41,14 +40,13 @@ module "relay" {
 }
 
 module "worker" {
-  for_each   = toset(var.workers)
+  for_each   = var.workers
   source     = "./worker"
   name       = each.key
   user_data  = var.user_data
   ssh_key    = digitalocean_ssh_key.operator.id
   program    = "${var.programs}/drainpipe-agent"
   controller = module.relay.controller
-  flags      = var.flags
 }
 
 output "workers" {

@@ -1,6 +1,6 @@
 # Workers by count, named by name. The controller removes them, so the relay needs no operator key.
 
-variable "workers" { default = 3 }
+variable "workers" { type = number }
 variable "controller" { type = object({ id = string, address = string }) }
 variable "user_data" { description = "Joins the cluster." }
 variable "public_key" { description = "Of ~/.ssh/id_ed25519." }

@@ -6,7 +6,7 @@ terraform {
   }
 }
 
-variable "workers" { default = ["worker-0", "worker-1", "worker-2"] }
+variable "workers" { type = set(string) }
 variable "controller" { type = object({ id = string, address = string }) }
 variable "join" { description = "What `kubeadm token create --print-join-command` printed." }
 variable "programs" { description = "The folder that holds the two static binaries." }
@@ -45,7 +45,7 @@ resource "hcloud_load_balancer_service" "api" {
 }
 
 module "worker" {
-  for_each   = toset(var.workers)
+  for_each   = var.workers
   source     = "./worker"
   name       = each.key
   hetzner    = var.hetzner

@@ -6,7 +6,7 @@ terraform {
   }
 }
 
-variable "workers" { default = 3 }
+variable "workers" { type = number }
 variable "controller" { type = object({ id = string, address = string }) }
 variable "user_data" { description = "Joins the cluster." }
 variable "public_key" { description = "Of a key in your SSH agent." }

@@ -40,10 +40,9 @@ resource "terraform_data" "install" {
     bastion_host_key = var.connection.bastion_host_key
   }
 
-  # A provisioner cannot be conditional, so with a URL this one uploads a line that is thrown away.
+  # A provisioner cannot be conditional, so with a URL this one uploads a small file that is thrown away.
   provisioner "file" {
-    source      = local.is_file ? pathexpand(var.program) : null
-    content     = local.is_file ? null : "unused"
+    source      = local.is_file ? pathexpand(var.program) : "${path.module}/install.sh"
     destination = "/tmp/drainpipe-${self.id}"
   }
 

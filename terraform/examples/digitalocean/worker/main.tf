@@ -9,7 +9,6 @@ variable "user_data" {}
 variable "ssh_key" {}
 variable "program" {}
 variable "controller" {}
-variable "flags" {}
 
 resource "digitalocean_droplet" "this" {
   name      = var.name
@@ -27,7 +26,7 @@ module "agent" {
   node       = "digitalocean://${digitalocean_droplet.this.id}"
   ssh        = { host = digitalocean_droplet.this.ipv4_address, user = "root" }
   controller = var.controller
-  flags      = var.flags
+  flags      = ["--keep-available"]
 }
 
 resource "terraform_data" "drain" {
