@@ -1,0 +1,3 @@
+//! How a drain behaves, on a real control plane.
+
+mod lab;

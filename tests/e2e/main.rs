@@ -1,0 +1,3 @@
+//! End-to-end tests: one program, with a module for each topic.
+
+mod drain;

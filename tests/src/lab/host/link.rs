@@ -1,0 +1,132 @@
+//! A TCP proxy that stands for a bad network.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Up,
+    Cut,
+    Silent,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Conditions {
+    state: State,
+    round_trip: Duration,
+    /// Counts the faults, so that a connection cannot miss a short one.
+    faults: u32,
+}
+
+pub struct Link {
+    pub address: SocketAddr,
+    conditions: watch::Sender<Conditions>,
+    _listener: JoinSet<()>,
+}
+
+impl Link {
+    pub async fn open(address: SocketAddr, target: SocketAddr) -> Self {
+        let listener = TcpListener::bind(address).await.expect("a free address");
+        let (conditions, watched) = watch::channel(Conditions::default());
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((caller, _)) = listener.accept().await {
+                connections.spawn(carry(caller, target, watched.clone()));
+            }
+        });
+        Self { address, conditions, _listener: task }
+    }
+
+    /// Adds half of `round_trip` in each direction, and all of it to opening a connection.
+    pub fn delay(&self, round_trip: Duration) {
+        self.conditions.send_modify(|conditions| conditions.round_trip = round_trip);
+    }
+
+    /// Closes every connection, and each new one.
+    pub fn cut(&self) {
+        self.fail(State::Cut);
+    }
+
+    /// Keeps every connection open and passes nothing on it, as a firewall that drops packets does.
+    pub fn silence(&self) {
+        self.fail(State::Silent);
+    }
+
+    /// New connections work again. The silenced ones stay silent.
+    pub fn mend(&self) {
+        self.conditions.send_modify(|conditions| conditions.state = State::Up);
+    }
+
+    fn fail(&self, state: State) {
+        self.conditions.send_modify(|now| *now = Conditions { state, faults: now.faults + 1, ..*now });
+    }
+}
+
+async fn carry(
+    caller: TcpStream,
+    target: SocketAddr,
+    mut conditions: watch::Receiver<Conditions>,
+) -> io::Result<()> {
+    let at_first = *conditions.borrow();
+    let server = TcpStream::connect(target).await?;
+    caller.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let ((mut from_caller, mut to_caller), (mut from_server, mut to_server)) =
+        (caller.into_split(), server.into_split());
+    let delays = conditions.clone();
+    let both_ways = async {
+        sleep(at_first.round_trip).await;
+        tokio::try_join!(
+            pump(&mut from_caller, &mut to_server, &delays),
+            pump(&mut from_server, &mut to_caller, &delays)
+        )
+    };
+    let fault = async {
+        let fault = conditions.wait_for(|now| now.state != State::Up || now.faults != at_first.faults);
+        fault.await.map_or(State::Cut, |now| now.state)
+    };
+    let state = tokio::select! {
+        biased;
+        state = fault => state,
+        result = both_ways => return result.map(drop),
+    };
+    if state == State::Silent {
+        let _ = conditions.wait_for(|now| now.state == State::Cut).await;
+    }
+    Ok(())
+}
+
+/// Reading goes on while earlier bytes wait, so the delay does not limit the bandwidth.
+async fn pump(
+    from: &mut OwnedReadHalf,
+    to: &mut OwnedWriteHalf,
+    conditions: &watch::Receiver<Conditions>,
+) -> io::Result<()> {
+    let (queue, mut in_flight) = mpsc::unbounded_channel();
+    let read = async move {
+        let mut buffer = vec![0; 64 * 1024];
+        while let length @ 1.. = from.read(&mut buffer).await? {
+            let due = Instant::now() + conditions.borrow().round_trip / 2;
+            let _ = queue.send((due, buffer[..length].to_vec()));
+        }
+        Ok(())
+    };
+    let write = async {
+        while let Some((due, bytes)) = in_flight.recv().await {
+            sleep_until(due).await;
+            to.write_all(&bytes).await?;
+        }
+        to.shutdown().await
+    };
+    tokio::try_join!(read, write).map(drop)
+}

@@ -1,0 +1,45 @@
+//! Where the pinned tools and the built programs are.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// A program that `scripts/tools` installed, such as `terraform` or `sshd`.
+pub fn tool(name: &str) -> PathBuf {
+    tool_in("tools", name)
+}
+
+pub fn tool_in(set: &str, name: &str) -> PathBuf {
+    existing(tool_folder(set).join(name), "scripts/tools")
+}
+
+/// `drainpipe-agent` or `drainpipe-relay`, from the same build as the caller.
+pub fn product(name: &str) -> PathBuf {
+    existing(product_folder().join(name), "cargo build --workspace")
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the workspace")
+}
+
+pub(super) fn search_path() -> OsString {
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let folders = [product_folder(), tool_folder("tools")].into_iter().chain(env::split_paths(&inherited));
+    env::join_paths(folders).expect("folders without a colon")
+}
+
+fn tool_folder(set: &str) -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty());
+    let cache = cache.map_or_else(|| env::home_dir().expect("a home folder").join(".cache"), PathBuf::from);
+    cache.join("drainpipe").join(set).join("bin")
+}
+
+fn product_folder() -> PathBuf {
+    let caller = env::current_exe().expect("this program's path");
+    caller.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).expect("a build folder").into()
+}
+
+fn existing(path: PathBuf, remedy: &str) -> PathBuf {
+    assert!(path.exists(), "{} is missing; run `{remedy}`", path.display());
+    path
+}
