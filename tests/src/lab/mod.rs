@@ -9,6 +9,8 @@ mod machines;
 mod objects;
 mod options;
 mod relay;
+mod sshd;
+mod terraform;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -32,6 +34,8 @@ pub use options::Options;
 pub use relay::{Relay, RelayOptions};
 pub use rustix::process::Signal;
 pub use serde_json::json;
+pub use sshd::script;
+pub use terraform::{Fate, Workspace};
 
 pub struct Lab {
     /// The administrator's client.
