@@ -3,7 +3,7 @@
 //! Every test starts its own, so whatever a drain cannot notice is switched off.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ impl ControlPlane {
             .args(api_flags(address, store).split_whitespace())
             .args(&options.api_flags);
         let api = Mutex::new(api_command.spawn(""));
-        let client = connect(&lab_conf).await;
+        let client = client_config(&lab_conf).await.try_into().expect("a client");
         let mut plane =
             Self { address, authority, admin_conf, etcd, client, api_command, api, controllers: vec![] };
         plane.wait_for_api().await;
@@ -152,13 +152,14 @@ impl Drop for ControlPlane {
     }
 }
 
-async fn connect(path: &std::path::Path) -> Client {
+/// Client settings that use no proxy and hide no refusal behind a retry.
+pub async fn client_config(path: &Path) -> Config {
     let kubeconfig = Kubeconfig::read_from(path).expect("a kubeconfig");
     let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     let mut config = config.expect("a usable kubeconfig");
     config.proxy_url = None;
     config.default_retry = false;
-    config.try_into().expect("a client")
+    config
 }
 
 fn api_flags(address: SocketAddr, store: SocketAddr) -> String {

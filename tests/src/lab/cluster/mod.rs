@@ -4,3 +4,4 @@ pub mod control_plane;
 pub mod pki;
 mod queries;
 pub mod requests;
+pub mod webhook;

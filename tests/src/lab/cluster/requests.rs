@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::control_plane::LAB_USER;
@@ -14,11 +15,19 @@ pub struct ApiRequest {
     pub verb: String,
     pub uri: String,
     pub status: u16,
+    pub received: Timestamp,
+    pub answered: Timestamp,
 }
 
 impl ApiRequest {
     pub fn is_eviction(&self) -> bool {
-        self.uri.contains("/eviction") && !self.uri.contains("dryRun")
+        self.is_change() && self.uri.contains("/eviction")
+    }
+
+    fn is_change(&self) -> bool {
+        !["get", "list", "watch"].contains(&&*self.verb)
+            && !self.uri.contains("dryRun")
+            && ["/nodes", "/pods", "/apis/apps/"].iter().any(|part| self.uri.contains(part))
     }
 }
 
@@ -33,6 +42,13 @@ pub(super) fn policy() -> String {
 }
 
 impl Lab {
+    /// Panics if anyone but the lab has so much as tried to change a Node, a pod or a workload.
+    #[track_caller]
+    pub fn assert_unchanged(&self) {
+        let changes: Vec<_> = self.api_requests().into_iter().filter(ApiRequest::is_change).collect();
+        assert!(changes.is_empty(), "something was changed: {changes:#?}");
+    }
+
     /// Every request answered so far, except those of the lab and the control plane themselves.
     pub fn api_requests(&self) -> Vec<ApiRequest> {
         let log = std::fs::read_to_string(self.dir().join("control-plane/audit.log")).unwrap_or_default();
@@ -47,6 +63,8 @@ impl Lab {
                 verb: text(&entry["verb"]),
                 uri: text(&entry["requestURI"]),
                 status: entry["responseStatus"]["code"].as_u64().unwrap_or_default() as u16,
+                received: text(&entry["requestReceivedTimestamp"]).parse().expect("a time"),
+                answered: text(&entry["stageTimestamp"]).parse().expect("a time"),
             })
             .collect()
     }

@@ -184,9 +184,12 @@ impl Running {
 
     /// A figure of `/proc/PID/status` in kilobytes: `VmRSS` is the memory held now, `VmHWM` its peak.
     pub fn memory_kb(&self, field: &str) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid)).expect("a live process");
-        let line = status.lines().find(|line| line.starts_with(field));
-        line.and_then(|line| line.split_whitespace().nth(1)?.parse().ok()).expect("a memory figure")
+        self.memory_kb_if_alive(field).expect("a live process")
+    }
+
+    pub fn memory_kb_if_alive(&self, field: &str) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid)).ok()?;
+        status.lines().find(|line| line.starts_with(field))?.split_whitespace().nth(1)?.parse().ok()
     }
 }
 

@@ -2,8 +2,9 @@
 //!
 //! Each pod has the label `app=NAME`. Times are in milliseconds.
 
+use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{Patch, PatchParams};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
@@ -198,6 +199,15 @@ impl Lab {
         .await;
     }
 
+    /// Starts many workloads, and waits until they all run. A DaemonSet among them must be `on` one node.
+    pub async fn runs_all(&self, workloads: Vec<Workload>) {
+        let (pods, selection) = (self.all::<Pod>(), ListParams::default().fields("status.phase=Running"));
+        let running = async || pods.list_metadata(&selection).await.expect("pods").items.len();
+        let wanted = running().await + workloads.iter().map(|workload| workload.replicas).sum::<usize>();
+        stream::iter(&workloads).for_each_concurrent(16, |workload| self.create(workload)).await;
+        until("all workloads to run", async || running().await >= wanted).await;
+    }
+
     /// The node of each ready pod of the workload, sorted.
     pub async fn ready_on(&self, workload: &str) -> Vec<String> {
         let pods = self.pods_of(workload).await;
@@ -213,6 +223,15 @@ impl Lab {
             self.ready_on(workload).await == nodes
         })
         .await;
+    }
+
+    /// Deletes the workload's present pods, in the default namespace, without waiting for their kubelet.
+    pub async fn force_delete(&self, workload: &str) {
+        let (now, these) = (
+            DeleteParams::default().grace_period(0),
+            ListParams::default().labels(&format!("app={workload}")),
+        );
+        self.api::<Pod>().delete_collection(&now, &these).await.expect("deleted pods");
     }
 
     /// Waits until a pod of the workload has been told to stop.
