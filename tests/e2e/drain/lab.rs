@@ -2,8 +2,9 @@
 
 use drainpipe_tests::lab::*;
 
-async fn kubectl_moves_pods_and_volumes(version: Version) {
-    let lab = Lab::with().kubernetes(version).relays(0).start().await;
+on_every_version!(kubectl_moves_pods_and_volumes);
+async fn kubectl_moves_pods_and_volumes(options: Options) {
+    let lab = options.relays(0).start().await;
     lab.csi_volume("disk", 200).await;
     lab.runs(daemon_set("logs")).await;
     lab.node("w0").runs(deployment("web").replicas(3)).await.runs(stateful_set("db").attaches("disk")).await;
@@ -19,21 +20,6 @@ async fn kubectl_moves_pods_and_volumes(version: Version) {
     assert!(history.first("w0", Change::Cordoned) < history.first("db", Change::Stopping));
     assert!(history.first("db", Change::Gone) < history.first("disk", Change::Gone));
     assert_eq!(lab.api_requests().iter().filter(|request| request.is_eviction()).count(), 4);
-}
-
-#[tokio::test]
-async fn kubectl_moves_pods_and_volumes_on_1_25() {
-    kubectl_moves_pods_and_volumes(Version::V1_25).await;
-}
-
-#[tokio::test]
-async fn kubectl_moves_pods_and_volumes_on_1_29() {
-    kubectl_moves_pods_and_volumes(Version::V1_29).await;
-}
-
-#[tokio::test]
-async fn kubectl_moves_pods_and_volumes_on_1_34() {
-    kubectl_moves_pods_and_volumes(Version::V1_34).await;
 }
 
 #[tokio::test]

@@ -1,0 +1,130 @@
+//! Whatever else keeps a pod on its node, or brings it back.
+
+use drainpipe_tests::lab::*;
+
+use super::DRAINING_TAINT;
+
+#[tokio::test]
+async fn a_finalizer_is_named_and_never_stripped() {
+    let lab = Lab::start().await;
+    lab.node("w0").runs(stateful_set("db").pod_metadata(json!({"finalizers": ["example.com/backup"]}))).await;
+    let drain = lab.agent_on("w0").spawn("remove");
+
+    assert!(drain.wait_for("example.com/backup").await.contains("db"));
+    lab.local().run("remove w0 --force --disable-eviction --timeout 2s").await.exits(Exit::Deadline);
+    assert_eq!(lab.node("w0").pods().await[0].metadata.finalizers, Some(vec!["example.com/backup".into()]));
+    lab.patch_pods("db", json!({"metadata": {"finalizers": []}})).await;
+
+    drain.finish().await.succeeds();
+}
+
+#[tokio::test]
+async fn a_webhooks_denial_is_shown_once_and_retried() {
+    let lab = Lab::start().await;
+    lab.node("w0").runs(deployment("web").replicas(2)).await;
+    let webhook = lab.webhook("CREATE", "pods/eviction", Verdict::Deny(403, "a backup is running")).await;
+    let drain = lab.agent_on("w0").spawn("remove");
+
+    drain.wait_for("a backup is running").await;
+    webhook.has_seen(6).await;
+    webhook.answer(Verdict::Allow);
+
+    drain.finish().await.succeeds().says_once("a backup is running");
+}
+
+#[tokio::test]
+async fn a_webhook_that_is_down_blocks_until_the_deadline() {
+    let lab = Lab::start().await;
+    lab.node("w0").runs(deployment("web")).await;
+    let webhook = lab.webhook("CREATE", "pods/eviction", Verdict::Crash).await;
+
+    lab.agent_on("w0").run("remove --timeout 4s").await.exits(Exit::Deadline).says("guard.lab.invalid");
+
+    webhook.has_seen(2).await;
+    assert_eq!(lab.ready_on("web").await, ["w0"]);
+}
+
+#[tokio::test]
+async fn a_webhook_that_answers_not_found_does_not_make_the_pod_gone() {
+    let lab = Lab::start().await;
+    lab.node("w0").runs(deployment("web")).await;
+    let _webhook = lab.webhook("CREATE", "pods/eviction", Verdict::Deny(404, "no such policy")).await;
+
+    lab.agent_on("w0").run("remove --timeout 3s").await.exits(Exit::Deadline);
+
+    assert!(lab.node("w0").exists().await);
+}
+
+#[tokio::test]
+async fn pods_that_tolerate_the_cordon_do_not_come_back() {
+    let lab = Lab::start().await;
+    lab.node("w0").runs(deployment("clingy").replicas(3).tolerates_cordon()).await;
+
+    lab.agent_on("w0").run("drain").await.succeeds();
+
+    lab.settles_on("clingy", &["w1"; 3]).await;
+    assert_eq!(lab.history().await.moves(), 3);
+    assert!(lab.node("w0").taints().await.contains(&DRAINING_TAINT.into()));
+}
+
+#[tokio::test]
+async fn drain_fails_by_name_when_pods_tolerate_every_taint() {
+    let lab = Lab::start().await;
+    lab.node("w0")
+        .runs(deployment("limpet").tolerates_everything().stops_in(500))
+        .await
+        .runs(deployment("web"))
+        .await;
+
+    lab.agent_on("w0").run("drain").await.exits(Exit::Failed).says("limpet");
+
+    lab.settles_on("web", &["w1"]).await;
+    lab.settles_on("limpet", &["w0"]).await;
+}
+
+#[tokio::test]
+async fn remove_moves_even_pods_that_tolerate_every_taint() {
+    let lab = Lab::start().await;
+    lab.node("w0").runs(deployment("limpet").tolerates_everything().stops_in(500)).await;
+
+    lab.agent_on("w0").run("remove").await.succeeds();
+
+    assert_eq!(lab.nodes().await, ["w1"]);
+    assert!(lab.node("w0").pods().await.is_empty());
+    lab.settles_on("limpet", &["w1"]).await;
+}
+
+#[tokio::test]
+async fn a_pod_in_a_namespace_that_is_being_deleted_is_waited_for() {
+    // No namespace controller runs here, so the namespace stays as it is, and evictions in it are forbidden.
+    let lab = Lab::start().await;
+    lab.node("w0").runs(deployment("web").namespace("closing")).await;
+    lab.kubectl().run("delete namespace closing --wait=false").await.succeeds();
+    until("the namespace to close", async || {
+        lab.kubectl().run("create configmap probe -n closing --dry-run=server").await.exit != Exit::Done
+    })
+    .await;
+    let drain = lab.agent_on("w0").spawn("remove");
+
+    until("a forbidden eviction", async || {
+        lab.api_requests().iter().any(|r| r.is_eviction() && r.status == 403)
+    })
+    .await;
+    lab.kubectl().run("delete pods --all -n closing").await.succeeds();
+
+    drain.finish().await.succeeds();
+}
+
+#[tokio::test]
+async fn remove_is_not_done_while_a_finalizer_holds_the_node() {
+    let lab = Lab::start().await;
+    lab.node("w0").patch(json!({"metadata": {"finalizers": ["example.com/inventory"]}})).await;
+
+    lab.agent_on("w0").run("remove --timeout 3s").await.exits(Exit::Deadline).says("example.com/inventory");
+
+    let again = lab.agent_on("w0").spawn("remove");
+    again.wait_for("example.com/inventory").await;
+    lab.node("w0").patch(json!({"metadata": {"finalizers": []}})).await;
+    again.finish().await.succeeds();
+    assert_eq!(lab.nodes().await, ["w1"]);
+}
