@@ -1,0 +1,112 @@
+//! Each way to call Drainpipe, on the typical scene.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use drainpipe_tests::lab::*;
+
+use crate::contender::Contender;
+use crate::measure::{self, Measurement};
+use crate::scene::{self, Scene};
+use crate::table::{self, NEAR_FLOOR, NOTHING, near_floor, seconds, verdict};
+
+const SCENE: Scene = Scene::Typical;
+
+/// What systemd answers while the machine powers off.
+const SYSTEMCTL: &str = r#"#!/bin/sh
+case "$*" in
+  *is-system-running*) echo stopping; exit 1 ;;
+  *list-jobs*) echo "1 poweroff.target start waiting" ;;
+esac
+"#;
+
+/// The agent on a machine that is going down: it has no operator's key.
+pub fn agent_at_shutdown(lab: &Lab, node: &str) -> Runner {
+    let systemctl = lab.dir().join("stopping/systemctl");
+    if !systemctl.exists() {
+        fs::set_permissions(write(&systemctl, SYSTEMCTL), Permissions::from_mode(0o700)).expect("a script");
+    }
+    lab.agent_on(node).without_ssh_agent().env("PATH", systemctl.parent().expect("a folder"))
+}
+
+async fn timed(title: &str, caller: fn(&Lab) -> Runner, command: &str, moves: usize) -> Measurement {
+    let lab = scene::lab().workers(SCENE.cluster_size()).relays(0).start().await;
+    Contender::Drainpipe.enter(&lab, None).await;
+    SCENE.load(&lab, "w0").await;
+    let measurement = measure::time(&lab, title, measure::run(&caller(&lab), command)).await;
+    assert_eq!(measurement.moves, moves, "{title}");
+    measurement
+}
+
+fn agent_with_plan(lab: &Lab) -> Runner {
+    let change = json!({"actions": ["delete"], "before": {"id": "1", "name": "w0"}});
+    let entry =
+        json!({"address": "hcloud_server.w0", "mode": "managed", "type": "hcloud_server", "change": change});
+    lab.agent_on("w1").stdin(json!({"format_version": "1.2", "resource_changes": [entry]}).to_string())
+}
+
+pub async fn report() {
+    type Interface = (&'static str, fn(&Lab) -> Runner, &'static str);
+    let drains: [Interface; 6] = [
+        ("the agent", |lab| lab.agent_on("w0"), "remove"),
+        ("stock `ssh`", Lab::ssh, "remove w0"),
+        ("the local mode", Lab::local, "remove w0"),
+        ("`remove --plan`", agent_with_plan, "remove --plan -"),
+        ("the shutdown hook", |lab| agent_at_shutdown(lab, "w0"), "shutdown"),
+        ("`teardown`", |lab| lab.agent_on("w0"), "teardown --yes"),
+    ];
+    let looks: [Interface; 3] = [
+        ("`status`", |lab| lab.agent_on("w0"), "status"),
+        ("`remove --dry-run`", |lab| lab.agent_on("w0"), "remove --dry-run"),
+        ("`kubectl drain --dry-run=client`", Lab::kubectl, "drain w0 --ignore-daemonsets --dry-run=client"),
+    ];
+
+    let floor = Contender::Floor.play(SCENE).await;
+    let row = |title: &str, result: &Measurement, goal| {
+        vec![title.into(), seconds(result.seconds), result.requests.len().to_string(), goal]
+    };
+    let mut rows = vec![row("floor", &floor, NOTHING.into())];
+    for (title, caller, command) in drains {
+        let result = timed(title, caller, command, SCENE.pods()).await;
+        rows.push(row(title, &result, near_floor(result.seconds, floor.seconds)));
+    }
+    for (title, caller, command) in looks {
+        rows.push(row(title, &timed(title, caller, command, 0).await, NOTHING.into()));
+    }
+    let title = format!("Each interface, on {}", SCENE.title());
+    table::print(&title, &["Interface", "Time", "API requests", NEAR_FLOOR], rows);
+    terraform().await;
+}
+
+/// Lowers the AWS example's `count` by one, with the hook and without it.
+async fn terraform() {
+    let lab = scene::lab().start().await;
+    let mut workspace = lab.terraform("terraform", "aws").await;
+    workspace.set("workers", 3).apply("").await.succeeds();
+    let node = |index: usize| [format!("ip-10-0-0-{index}.ec2.internal")];
+
+    SCENE.load(&lab, &node(2)[0]).await;
+    workspace.set("workers", 2);
+    let apply = async |workspace: &Workspace<'_>| {
+        workspace.apply("").await.succeeds();
+        None
+    };
+    let hooked =
+        measure::removal(&lab, "Terraform, with the hook", &node(2), apply(&workspace)).await.seconds;
+
+    // Terraform skips the provisioners of a tainted resource.
+    workspace.terraform().run("taint terraform_data.aws_instance_worker[1]").await.succeeds();
+    workspace.set("workers", 1);
+    let bare = measure::time(&lab, "Terraform, without it", apply(&workspace)).await.seconds;
+
+    SCENE.load(&lab, &node(0)[0]).await;
+    let agent = lab.agent_on(&node(0)[0]);
+    let drain =
+        measure::removal(&lab, "the drain alone", &node(0), measure::run(&agent, "remove")).await.seconds;
+
+    let added = hooked - bare - drain;
+    let row =
+        [hooked, bare, drain, added].map(seconds).into_iter().chain([verdict("under 1 s", added < 1.0)]);
+    let columns = ["With the hook", "Without it", "The drain alone", "The hook adds", "Goal"];
+    table::print("`terraform apply` of one worker less", &columns, [row.collect()]);
+}

@@ -1,0 +1,80 @@
+//! Times Drainpipe beside its peers, on fresh clusters of the same shape, and prints Markdown.
+//!
+//! A goal that is missed is reported. A drain that ends wrong stops the run.
+
+mod chart;
+mod contender;
+mod floor;
+mod interfaces;
+mod measure;
+mod peers;
+mod scale;
+mod scene;
+mod table;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use contender::Contender;
+use scene::Scene;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Each scene, by each contender
+    Peers,
+    /// Each way to call Drainpipe
+    Interfaces,
+    /// One node out of 1,000 that hold 10,000 pods
+    LargeCluster,
+    /// 200 agents at once, and one request for 500 nodes
+    ManyNodes,
+    /// What a drain costs while a budget blocks it
+    Blocked,
+}
+
+/// Times Drainpipe beside its peers, and prints Markdown. Lists are separated by commas, and default to all.
+#[derive(Parser)]
+struct Options {
+    #[arg(long, value_delimiter = ',')]
+    parts: Vec<Part>,
+    /// For the part `peers`
+    #[arg(long, value_delimiter = ',')]
+    scenes: Vec<Scene>,
+    /// For the parts `peers` and `blocked`
+    #[arg(long, value_delimiter = ',')]
+    contenders: Vec<Contender>,
+    /// Runs each scene of `peers` this many times, and reports the median run
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+    /// Divides the sizes of `large-cluster` and `many-nodes`, for a quick look
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=20))]
+    shrink: u16,
+    /// Where `peers` draws its chart
+    #[arg(long, default_value = "target/bench.svg")]
+    chart: PathBuf,
+}
+
+fn or_all<T: ValueEnum>(chosen: Vec<T>) -> Vec<T> {
+    if chosen.is_empty() { T::value_variants().to_vec() } else { chosen }
+}
+
+#[tokio::main]
+async fn main() {
+    let options = Options::parse();
+    let (scenes, contenders) = (or_all(options.scenes), or_all(options.contenders));
+    for part in or_all(options.parts) {
+        match part {
+            Part::Peers => {
+                let results = peers::compare(&scenes, &contenders, options.runs.into()).await;
+                peers::report(&results, &contenders);
+                std::fs::write(&options.chart, chart::draw(&results)).expect("a place for the chart");
+                eprintln!("drew {}", options.chart.display());
+            }
+            Part::Interfaces => interfaces::report().await,
+            Part::LargeCluster => scale::large_cluster(options.shrink.into()).await,
+            Part::ManyNodes => scale::many_nodes(options.shrink.into()).await,
+            Part::Blocked => scale::blocked(&contenders).await,
+        }
+    }
+}
