@@ -16,7 +16,8 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-pub use cluster::control_plane::{ControlPlane, Version, client_config};
+pub use cluster::client::connect;
+pub use cluster::control_plane::{ControlPlane, Version};
 pub use cluster::pki::{Authority, Credentials, kubeconfig};
 pub use cluster::requests::ApiRequest;
 pub use cluster::webhook::{Verdict, Webhook};

@@ -49,7 +49,7 @@ impl Contender {
         let tool = match self {
             Self::Kubectl => Tool::Kubectl(lab.kubectl().env("KUBECONFIG", admin_conf)),
             Self::Ansible => Tool::Ansible(ansible(lab, admin_conf)),
-            Self::Floor => Tool::Floor(Floor::connect(&admin_conf).await),
+            Self::Floor => Tool::Floor(Floor(connect(&admin_conf).await)),
             Self::Drainpipe => {
                 let listen = lab.free_address();
                 lab.add_relay()

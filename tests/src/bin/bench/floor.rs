@@ -3,42 +3,23 @@
 //! It checks nothing and proves nothing to anyone.
 
 use std::collections::HashSet;
-use std::path::Path;
 use std::time::Duration;
 
-use drainpipe_tests::lab::{client_config, json};
+use drainpipe_tests::lab::json;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy::{self, connect::HttpConnector};
-use hyper_util::rt::TokioExecutor;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use kube::api::{ListParams, Patch, WatchEvent, WatchParams};
-use kube::client::ConfigExt;
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::sleep;
-use tower::Layer;
 
 const RETRY: Duration = Duration::from_millis(25);
 
-pub struct Floor(Client);
+pub struct Floor(pub Client);
 
 impl Floor {
-    /// HTTP/2, so that all requests share the connection.
-    pub async fn connect(kubeconfig: &Path) -> Self {
-        let config = client_config(kubeconfig).await;
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        let tls = HttpsConnectorBuilder::new()
-            .with_tls_config(config.rustls_client_config().expect("TLS settings"));
-        let https = tls.https_only().enable_http2().wrap_connector(tcp);
-        let http = legacy::Client::builder(TokioExecutor::new()).http2_only(true).build(https);
-        Self(Client::new(config.base_uri_layer().layer(http), "default"))
-    }
-
     pub async fn remove(&self, names: &[String], has_volumes: bool) {
         let nodes: Api<Node> = Api::all(self.0.clone());
         let cordon = Patch::Merge(json!({"spec": {"unschedulable": true}}));
@@ -67,18 +48,19 @@ impl Floor {
         };
         let leaving: Vec<_> = list.iter().filter(|pod| !is_daemon(pod)).collect();
         let mut left: HashSet<_> = leaving.iter().map(|pod| pod.uid()).collect();
-        if left.is_empty() {
-            return;
-        }
         let all_gone = async {
-            let since = list.metadata.resource_version.as_deref().expect("a version");
-            let mut events =
-                pods.watch(&WatchParams::default().fields(&here), since).await.expect("a watch").boxed();
+            let mut since = list.metadata.resource_version.clone().expect("a version");
+            // The API server closes a watch that falls behind a burst of events.
             while !left.is_empty() {
-                if let WatchEvent::Deleted(pod) =
-                    events.try_next().await.expect("an event").expect("an open watch")
+                let watch = pods.watch(&WatchParams::default().fields(&here), &since).await;
+                let mut events = watch.expect("a watch").boxed();
+                while !left.is_empty()
+                    && let Some(event) = events.try_next().await.expect("an event")
                 {
-                    left.remove(&pod.uid());
+                    if let WatchEvent::Deleted(pod) = event {
+                        left.remove(&pod.uid());
+                        since = pod.resource_version().expect("a version");
+                    }
                 }
             }
         };

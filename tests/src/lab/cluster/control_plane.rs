@@ -3,14 +3,14 @@
 //! Every test starts its own, so whatever a drain cannot notice is switched off.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::Client;
 use serde_json::json;
 
+use super::client::connect;
 use super::pki::{Authority, Credentials, kubeconfig};
 use super::requests;
 use crate::lab::host::tools::tool_in;
@@ -88,7 +88,7 @@ impl ControlPlane {
             .args(api_flags(address, store).split_whitespace())
             .args(&options.api_flags);
         let api = Mutex::new(api_command.spawn(""));
-        let client = client_config(&lab_conf).await.try_into().expect("a client");
+        let client = connect(&lab_conf).await;
         let mut plane =
             Self { address, authority, admin_conf, etcd, client, api_command, api, controllers: vec![] };
         plane.wait_for_api().await;
@@ -150,16 +150,6 @@ impl Drop for ControlPlane {
             }
         }
     }
-}
-
-/// Client settings that use no proxy and hide no refusal behind a retry.
-pub async fn client_config(path: &Path) -> Config {
-    let kubeconfig = Kubeconfig::read_from(path).expect("a kubeconfig");
-    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    let mut config = config.expect("a usable kubeconfig");
-    config.proxy_url = None;
-    config.default_retry = false;
-    config
 }
 
 fn api_flags(address: SocketAddr, store: SocketAddr) -> String {

@@ -1,5 +1,6 @@
 //! The real control plane, and how a test asks it questions.
 
+pub mod client;
 pub mod control_plane;
 pub mod pki;
 mod queries;
