@@ -97,7 +97,7 @@ impl Failure {
     pub fn cancelled() -> Self {
         Self::new(
             Exit::Cancelled,
-            "cancelled; evictions have stopped, and what was cordoned stays cordoned",
+            "cancelled; no more pods are evicted, and what was cordoned stays cordoned",
             "run the same command to resume, or `uncordon` to take the nodes back",
         )
     }
