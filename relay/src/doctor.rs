@@ -1,0 +1,182 @@
+//! `doctor`, on the controller and on an agent's behalf. It changes nothing.
+
+use std::time::Duration;
+
+use drainpipe_shared::{
+    Failure,
+    discovery::{CONFIG_MAP, Entry, NAMESPACE},
+    event::{Event, Outcome, diagnosis},
+    request::{Request, Target, Verb},
+    screen::Screen,
+    text::{count, few},
+};
+use futures::future::try_join_all;
+use k8s_openapi::api::{
+    authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
+    core::v1::ConfigMap,
+};
+use kube::{Api, api::PostParams};
+use tokio::{io::AsyncReadExt, net::TcpStream, time::timeout};
+
+use crate::{
+    cluster::{Cluster, failure},
+    engine::Sink,
+    relay::Relay,
+    settings::Settings,
+    trust::{Caller, Grant, authorize, authorized_keys::AuthorizedKeys, host_key, read_client_ca},
+};
+
+const STEP_TIMEOUT: Duration = Duration::from_secs(8);
+
+/// What a drain calls: group, resource and verbs. `deploy/rbac.yaml` grants these.
+const RIGHTS: [(&str, &str, &[&str]); 9] = [
+    ("", "nodes", &["get", "list", "watch", "patch", "delete"]),
+    ("", "pods", &["get", "list", "watch", "patch", "delete"]),
+    ("", "pods/eviction", &["create"]),
+    ("", "persistentvolumes", &["list", "watch"]),
+    ("", "services", &["list"]),
+    ("", "events", &["create"]),
+    ("apps", "deployments", &["list", "watch"]),
+    ("policy", "poddisruptionbudgets", &["list", "watch"]),
+    ("storage.k8s.io", "volumeattachments", &["list", "watch"]),
+];
+
+pub async fn run(settings: Settings, screen: &mut Screen) -> Outcome {
+    let relay = Relay::new(settings);
+    let settings = &relay.settings;
+    let client_ca = async { read_client_ca(settings).await.map(|_| "nodes can prove themselves".to_owned()) };
+    let (rights, client_ca, published) =
+        tokio::join!(in_time(rights(settings)), client_ca, in_time(published(settings)));
+    let checks = [
+        Event::check("API rights", rights),
+        Event::check("audit log", relay.audit.probe()),
+        operators(settings),
+        Event::check("client CA", client_ca),
+        Event::check("discovery", published),
+    ];
+    checks.iter().for_each(|check| screen.show(check));
+    diagnosis(&checks)
+}
+
+/// The relay's part of an agent's `doctor`.
+pub async fn for_caller(relay: &Relay, caller: &Caller, grant: &Grant, sink: Sink<'_>) -> Outcome {
+    let removal =
+        authorize(caller, Request { verb: Verb::Remove, ..grant.request().clone() }, &relay.settings);
+    let may_remove = removal.map(|_| format!("{} may drain and remove this node", grant.caller()));
+    sink(match caller {
+        // With no key offered, the node is all that anybody meant to use.
+        Caller::Agent { operator: Err(None), .. } if may_remove.is_err() => Event::check(
+            "authorization",
+            Ok(format!("{} may drain itself; `remove` needs an operator's key", grant.caller())),
+        ),
+        _ if grant.request().target == Target::Everything => {
+            Event::check("authorization", Ok(format!("the relay accepts {}", grant.caller())))
+        }
+        _ => Event::check("authorization", may_remove),
+    });
+    sink(Event::check("relay's API rights", in_time(rights(&relay.settings)).await));
+    sink(Event::check("relay's audit log", relay.audit.probe()));
+    Ok(String::new())
+}
+
+async fn in_time(step: impl Future<Output = Outcome>) -> Outcome {
+    let late = |_| Err(Failure::failed("no answer in 8 s", "check that the API server and the relay are up"));
+    timeout(STEP_TIMEOUT, step).await.unwrap_or_else(late)
+}
+
+async fn rights(settings: &Settings) -> Outcome {
+    let kubeconfig = settings.kubeconfig()?;
+    let reviews = Api::<SelfSubjectAccessReview>::all(Cluster::open(&kubeconfig, None).await?.client);
+    let lacking = async |group: &str, path: &str, verb: &str| {
+        let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+        let attributes = ResourceAttributes {
+            group: Some(group.into()),
+            resource: Some(resource.into()),
+            subresource: Some(subresource.into()),
+            verb: Some(verb.into()),
+            namespace: (resource == "events").then(|| "default".into()),
+            ..ResourceAttributes::default()
+        };
+        let spec = SelfSubjectAccessReviewSpec {
+            resource_attributes: Some(attributes),
+            non_resource_attributes: None,
+        };
+        let review = reviews
+            .create(&PostParams::default(), &SelfSubjectAccessReview { spec, ..Default::default() })
+            .await?;
+        Ok((!review.status.is_some_and(|status| status.allowed)).then(|| format!("{verb} {path}")))
+    };
+    let mut questions = Vec::new();
+    for (group, path, verbs) in RIGHTS {
+        questions.extend(verbs.iter().map(|verb| lacking(group, path, verb)));
+    }
+    let answers = try_join_all(questions).await.map_err(|error| Failure {
+        remedy: format!("check that the API server is up, and that {} is current", kubeconfig.display()),
+        ..failure(&error)
+    })?;
+    match few(answers.into_iter().flatten()) {
+        lacks if lacks.is_empty() => {
+            Ok(format!("{} has every right that a drain needs", kubeconfig.display()))
+        }
+        lacks => Err(Failure::failed(
+            format!("{} may not: {lacks}", kubeconfig.display()),
+            "use the cluster's admin kubeconfig, or apply Drainpipe's deploy/rbac.yaml",
+        )),
+    }
+}
+
+fn operators(settings: &Settings) -> Event {
+    let (name, file) = ("operator keys", settings.authorized_keys.display());
+    match AuthorizedKeys::read(&settings.authorized_keys) {
+        Err(failure) => Event::check(name, Err(failure)),
+        Ok(keys) if !keys.faults.is_empty() => Event::advice(
+            name,
+            Err(Failure::usage(format!("in {file}, {}", few(&keys.faults)), "mend or delete it")),
+        ),
+        Ok(keys) if keys.usable() == 0 => {
+            let cause = format!("{file} holds no key, so `remove` works only here on the controller");
+            Event::advice(name, Err(Failure::usage(cause, "add a line of `ssh-add -L` to it")))
+        }
+        Ok(keys) => Event::check(name, Ok(format!("{} in {file}", count(keys.usable(), "key")))),
+    }
+}
+
+/// Whether this relay's host key is published, and an SSH server answers where that entry says.
+async fn published(settings: &Settings) -> Outcome {
+    let start = "start the relay with `sudo systemctl enable --now drainpipe-relay`; `journalctl -u drainpipe-relay` has its log";
+    let host_key = host_key::load(&settings.state_dir).map_err(|failure| {
+        match settings.state_dir.join("host_key").try_exists() {
+            Ok(false) => Failure::failed("the relay has never run here: it has no host key", start),
+            _ => failure,
+        }
+    })?;
+    let client = Cluster::open(&settings.kubeconfig()?, None).await?.client;
+    let map = Api::<ConfigMap>::namespaced(client, NAMESPACE)
+        .get_opt(CONFIG_MAP)
+        .await
+        .map_err(|error| Failure { remedy: "mend the API rights first".into(), ..failure(&error) })?;
+    let mut entries =
+        map.into_iter().flat_map(|map| map.data).flatten().filter_map(|(_, text)| Entry::parse(&text));
+    let Some(Entry { address, .. }) =
+        entries.find(|entry| entry.host_key == *host_key.public_key().key_data())
+    else {
+        return Err(Failure::failed(
+            format!("this relay has no entry in the ConfigMap {NAMESPACE}/{CONFIG_MAP}"),
+            start,
+        ));
+    };
+    let greeting =
+        async { TcpStream::connect((address.host.as_str(), address.port)).await?.read_u32().await };
+    match greeting.await {
+        Ok(greeting) if greeting.to_be_bytes() == *b"SSH-" => {
+            Ok(format!("published, and answering at {address}"))
+        }
+        Ok(_) => Err(Failure::failed(
+            format!("what answers at {address} is no relay"),
+            "set `advertise` in relay.toml",
+        )),
+        Err(error) => {
+            Err(Failure::failed(format!("published at {address}, where nothing answers: {error}"), start))
+        }
+    }
+}

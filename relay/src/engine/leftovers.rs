@@ -1,0 +1,32 @@
+//! What a teardown does not delete, and the cloud provider would go on charging for.
+
+use drainpipe_shared::{Failure, event::Event};
+use k8s_openapi::api::core::v1::{PersistentVolume, Service};
+use kube::{Api, ResourceExt, api::ListParams};
+
+use super::Sink;
+use crate::cluster::{Cluster, persistently};
+
+pub async fn tell(cluster: &Cluster, sink: Sink<'_>) -> Result<(), Failure> {
+    let (services, volumes) = (Api::all(cluster.client.clone()), Api::all(cluster.client.clone()));
+    let (balancers, volumes) = tokio::try_join!(
+        persistently(|| cluster.list(&services, ListParams::default(), load_balancer)),
+        persistently(|| cluster.list(&volumes, ListParams::default(), remote_volume)),
+    )?;
+    for thing in balancers.iter().chain(&volumes) {
+        sink(Event::note(format!("left behind at the provider: {thing}")));
+    }
+    Ok(())
+}
+
+fn load_balancer(service: Service) -> Option<String> {
+    let name = format!("{}/{}", service.namespace()?, service.name_any());
+    (service.spec?.type_? == "LoadBalancer").then(|| format!("the load balancer of Service {name}"))
+}
+
+fn remote_volume(volume: PersistentVolume) -> Option<String> {
+    let name = volume.name_any();
+    let spec = volume.spec.filter(|spec| spec.local.is_none() && spec.host_path.is_none())?;
+    let handle = spec.csi.map(|csi| format!(" ({} {})", csi.driver, csi.volume_handle)).unwrap_or_default();
+    Some(format!("PersistentVolume {name}{handle}"))
+}

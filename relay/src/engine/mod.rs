@@ -1,0 +1,158 @@
+//! Carries a grant out: `resolve` finds the Nodes, `driver` runs the planner against the cluster, and
+//! `narrator` turns its reports into events.
+
+mod driver;
+mod leftovers;
+mod narrator;
+mod resolve;
+
+use std::{future::pending, time::Duration};
+
+use drainpipe_shared::{
+    Exit, Failure,
+    cli::command_line,
+    event::{Event, Outcome},
+    request::{Request, Target, Verb},
+    text::{count, few},
+};
+use driver::Driver;
+use narrator::Narrator;
+use tokio::time::{Instant, interval, sleep};
+
+use crate::{
+    cluster::Cluster,
+    planner::{Consent, End, Loss, Orders},
+    settings::Settings,
+    trust::Grant,
+};
+
+/// After this long without the API server, a request that has changed nothing fails, and an agent moves on.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Where events go. It must not block: a slow reader cannot be allowed to hold up a drain.
+pub type Sink<'a> = &'a (dyn Fn(Event) + Sync);
+
+/// Runs until the work is done, the deadline passes, or `cancelled` ends.
+pub async fn run(
+    grant: &Grant,
+    settings: &Settings,
+    sink: Sink<'_>,
+    cancelled: impl Future<Output = Failure>,
+) -> Outcome {
+    let request = grant.request();
+    let cluster = Cluster::open(&settings.kubeconfig()?, request.options.chunk_size).await?;
+    let narrator = Narrator::new(grant, &cluster, sink);
+    let mut driver = Driver::new(cluster.clone(), orders(grant, settings), &narrator);
+
+    let work = async {
+        let subjects = resolve::subjects(&cluster, grant, sink).await?;
+        if subjects.is_empty() {
+            return Ok(nothing_to_do(request));
+        }
+        if request.verb == Verb::Teardown {
+            leftovers::tell(&cluster, sink).await?;
+        }
+        let names: Vec<String> = subjects.iter().map(|subject| subject.node.name.clone()).collect();
+        match driver.drive(subjects).await {
+            End::Done => Ok(narrator.success(names.len())),
+            End::Refused(losses) => Err(refuse(request, &names, losses, sink)),
+            End::Failed(failure) => Err(failure),
+        }
+    };
+    let deadline = async {
+        match request.options.timeout() {
+            Some(timeout) => sleep(timeout).await,
+            None => pending().await,
+        }
+    };
+    let outcome = tokio::select! {
+        biased;
+        failure = cancelled => Err(failure),
+        outcome = work => outcome,
+        () = deadline => Err(narrator.deadline_passed(cluster.outage())),
+        failure = watch_link(&cluster, grant, &narrator, sink) => Err(failure),
+    };
+    driver.stop().await;
+    narrator.close(&outcome).await;
+    outcome
+}
+
+fn orders(grant: &Grant, settings: &Settings) -> Orders {
+    let Request { verb, target, options, drain, occasion } = grant.request();
+    let mut drain = drain.clone();
+    drain.force |= settings.force;
+    drain.delete_emptydir_data |= settings.delete_emptydir_data;
+    if *verb == Verb::Teardown {
+        Consent::ALL.iter().for_each(|consent| consent.give(&mut drain));
+        drain.disable_eviction = true;
+    }
+    let resumed = matches!(target, Target::Resumed(_));
+    Orders {
+        verb: *verb,
+        actor: grant.actor(),
+        drain,
+        dry_run: options.dry_run,
+        occasion: *occasion,
+        resumed,
+    }
+}
+
+fn nothing_to_do(request: &Request) -> String {
+    match (&request.target, request.verb) {
+        (Target::Own(name), _) => format!("{name}: already gone from the cluster"),
+        (Target::Everything, Verb::Status) => "no node is cordoned".into(),
+        (Target::Everything, _) => "the cluster has no workers; nothing to do".into(),
+        (Target::Planned(_), _) => "the plan destroys no node of this cluster; nothing to do".into(),
+        _ => "no such node is in the cluster; nothing to do".into(),
+    }
+}
+
+/// A destroy provisioner cannot be given a new flag, so the remedy is a whole command to run beside it.
+fn refuse(request: &Request, nodes: &[String], losses: Vec<Loss>, sink: Sink) -> Failure {
+    let mut accepting = request.clone();
+    let reasons = count(losses.len(), "reason");
+    for Loss { node, consent, reason, .. } in losses {
+        consent.give(&mut accepting.drain);
+        sink(Event::Refused { node, reason, flag: consent.flag().into() });
+    }
+    let command = command_line(&accepting, nodes.iter().map(String::as_str));
+    Failure::new(
+        Exit::Refused,
+        format!(
+            "unsafe to {} {}, for the {reasons} above; nothing was changed",
+            request.verb.name(),
+            few(nodes)
+        ),
+        format!("to accept that, run on a controller: sudo drainpipe-relay {command}"),
+    )
+}
+
+/// Tells of the API server's outages, and ends if one is not worth sitting out here.
+async fn watch_link(cluster: &Cluster, grant: &Grant, narrator: &Narrator<'_>, sink: Sink<'_>) -> Failure {
+    let mut told = false;
+    let mut ticks = interval(Duration::from_millis(500));
+    loop {
+        let now: Instant = ticks.tick().await;
+        match cluster.outage() {
+            Some(outage)
+                if now > outage.since + OUTAGE_PATIENCE
+                    && (grant.can_hand_over() || !narrator.has_begun()) =>
+            {
+                return Failure::new(
+                    if grant.can_hand_over() { Exit::Unreachable } else { Exit::Failed },
+                    format!("the relay cannot reach the API server: {}", outage.cause),
+                    "check that the API server is up, then run `drainpipe-relay doctor` on the controller",
+                );
+            }
+            Some(outage) if !told => {
+                sink(Event::note(format!("lost the API server ({}); trying again", outage.cause)));
+                told = true;
+            }
+            None if told => {
+                sink(Event::note("the API server is back"));
+                told = false;
+            }
+            _ => {}
+        }
+    }
+}

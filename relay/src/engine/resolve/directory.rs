@@ -1,0 +1,159 @@
+//! Finds Nodes by whatever Terraform knows about a machine.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::IpAddr,
+};
+
+use drainpipe_shared::request::Machine;
+
+use crate::planner::{HOSTNAME_LABEL, objects::Node};
+
+type Index<'a> = HashMap<String, Vec<&'a Node>>;
+
+#[derive(Default)]
+pub struct Directory<'a> {
+    /// Names and addresses.
+    hosts: Index<'a>,
+    /// The first label of each DNS name.
+    short_hosts: Index<'a>,
+    /// Provider IDs, and each of their tails.
+    ids: Index<'a>,
+}
+
+impl<'a> Directory<'a> {
+    pub fn new(nodes: &'a [Node]) -> Self {
+        let mut directory = Self::default();
+        let add =
+            |index: &mut Index<'a>, key: &str, node| index.entry(key.to_owned()).or_default().push(node);
+        for node in nodes {
+            for host in node.addresses.iter().chain(node.labels.get(HOSTNAME_LABEL)).chain([&node.name]) {
+                let host = canonical(host);
+                add(&mut directory.hosts, &host, node);
+                short(&host).inspect(|short| add(&mut directory.short_hosts, short, node));
+            }
+            if let Some(id) = node.provider_id.as_deref().map(canonical) {
+                add(&mut directory.ids, &id, node);
+                id.match_indices('/').for_each(|(at, _)| add(&mut directory.ids, &id[at + 1..], node));
+            }
+        }
+        directory
+    }
+
+    pub fn by_alias(&self, alias: &str) -> Vec<&'a Node> {
+        let alias = canonical(alias);
+        distinct(self.by_host(&alias).chain(find(&self.ids, &alias)).chain(self.by_id(&alias)))
+    }
+
+    /// Names and addresses are used again, so they count only where a provider ID cannot decide.
+    pub fn by_machine(&self, machine: &Machine) -> Vec<&'a Node> {
+        let id = machine.provider_id.as_deref().map(canonical).unwrap_or_default();
+        let identified = distinct(self.by_id(&id));
+        if !identified.is_empty() {
+            return identified;
+        }
+        let is_another = |node: &Node| {
+            scheme(&id).is_some() && node.provider_id.as_deref().and_then(scheme) == scheme(&id)
+        };
+        // The hook's one name may be any alias.
+        let named = machine.names.iter().flat_map(|name| self.by_alias(name));
+        distinct(named.filter(|node| !is_another(node)))
+    }
+
+    /// `a` and `a.example` are one host; `a.example` and `a.test` are not.
+    fn by_host(&self, host: &str) -> impl Iterator<Item = &'a Node> {
+        let loosely = match short(host) {
+            Some(short) => find(&self.hosts, short),
+            None => find(&self.short_hosts, host),
+        };
+        find(&self.hosts, host).chain(loosely)
+    }
+
+    fn by_id(&self, id: &str) -> impl Iterator<Item = &'a Node> {
+        // Kubernetes accepts an AWS ID with or without the zone.
+        let key = if scheme(id) == Some("aws") { id.rsplit('/').next() } else { scheme(id).map(|_| id) };
+        key.into_iter().flat_map(|key| find(&self.ids, key))
+    }
+}
+
+fn find<'a, 'i>(index: &'i Index<'a>, key: &str) -> impl Iterator<Item = &'a Node> + use<'a, 'i> {
+    index.get(key).filter(|_| !key.is_empty()).into_iter().flatten().copied()
+}
+
+fn distinct<'a>(nodes: impl Iterator<Item = &'a Node>) -> Vec<&'a Node> {
+    nodes.map(|node| (&node.name, node)).collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+fn canonical(alias: &str) -> String {
+    let address = alias.trim_matches(['[', ']']).parse::<IpAddr>();
+    address.map_or_else(|_| alias.trim_end_matches('.').to_lowercase(), |address| address.to_string())
+}
+
+/// The first label, if this is a DNS name with several.
+fn short(host: &str) -> Option<&str> {
+    let is_dns = !host.contains(['/', ':']) && host.contains(char::is_alphabetic);
+    host.split_once('.').filter(|_| is_dns).map(|(first, _)| first)
+}
+
+fn scheme(id: &str) -> Option<&str> {
+    id.split_once("://").map(|(scheme, _)| scheme)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn nodes() -> Vec<Node> {
+        let node = |name: &str, id: Option<&str>, addresses: &[&str]| Node {
+            name: name.into(),
+            provider_id: id.map(Into::into),
+            addresses: addresses.iter().map(|it| (*it).into()).collect(),
+            ..Node::default()
+        };
+        vec![
+            node("ip-10-0-0-1", Some("aws:///eu-west-1a/i-0abc"), &["10.0.0.1", "fd00::1"]),
+            node("w2.example.org", Some("hcloud://42"), &["10.0.0.2"]),
+            node("w3", Some("azure:///subscriptions/s/virtualMachines/VM3"), &["10.0.0.3"]),
+            node("liar", Some("k3s://liar"), &["10.0.0.3"]),
+        ]
+    }
+
+    fn names(found: Vec<&Node>) -> String {
+        found.iter().map(|node| node.name.as_str()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_node_is_found_by_anything_that_names_its_machine() {
+        let nodes = nodes();
+        for (alias, expected) in [
+            ("IP-10-0-0-1.eu-west-1.compute.internal.", "ip-10-0-0-1"),
+            ("FD00:0::1", "ip-10-0-0-1"),
+            ("i-0abc", "ip-10-0-0-1"),
+            ("aws:///i-0abc", "ip-10-0-0-1"),
+            ("W2", "w2.example.org"),
+            ("42", "w2.example.org"),
+            ("/subscriptions/s/virtualMachines/vm3", "w3"),
+            ("10.0.0.3", "liar w3"),
+            ("w2.example.com", ""),
+            ("linode://42", ""),
+            ("10", ""),
+            ("2", ""),
+            (".", ""),
+        ] {
+            assert_eq!(names(Directory::new(&nodes).by_alias(alias)), expected, "{alias}");
+        }
+    }
+
+    #[test]
+    fn a_name_that_is_used_again_does_not_match_the_new_machine() {
+        let nodes = nodes();
+        let machine = |id: &str, name: &str| {
+            let machine =
+                Machine { provider_id: Some(id.into()), names: vec![name.into()], ..Machine::default() };
+            names(Directory::new(&nodes).by_machine(&machine))
+        };
+        assert_eq!(machine("hcloud://41", "w2"), "");
+        assert_eq!(machine("hcloud://42", "renamed"), "w2.example.org");
+        assert_eq!(machine("hcloud://43", "liar"), "liar");
+    }
+}

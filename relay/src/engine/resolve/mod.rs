@@ -1,0 +1,166 @@
+//! From a request's target to the Nodes that it means.
+
+mod directory;
+
+use std::collections::BTreeMap;
+
+use directory::Directory;
+use drainpipe_shared::{
+    Exit, Failure,
+    event::Event,
+    request::{Machine, NodeRef, Target, Verb},
+    text::few,
+};
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1 as core;
+use kube::{Api, api::ListParams};
+
+use super::Sink;
+use crate::{
+    cluster::{Cluster, persistently},
+    planner::{Subject, marks, objects::Node},
+    trust::Grant,
+};
+
+pub async fn subjects(cluster: &Cluster, grant: &Grant, sink: Sink<'_>) -> Result<Vec<Subject>, Failure> {
+    let request = grant.request();
+    let finder = Finder { cluster, api: Api::all(cluster.client.clone()), sink };
+    let may_be_absent = request.options.ignore_not_found;
+    let nodes = match &request.target {
+        Target::Resumed(nodes) => {
+            nodes.iter().try_for_each(|node| grant.check(&node.name))?;
+            return try_join_all(nodes.iter().map(|node| finder.resumed(node))).await;
+        }
+        Target::Own(name) => match finder.get(name).await? {
+            None if !may_be_absent && !request.verb.moves_pods() => return Err(no_such_node(name, None)),
+            node => node.into_iter().collect(),
+        },
+        Target::Named(names) => finder.named(names, may_be_absent, grant).await?,
+        Target::Planned(machines) => finder.planned(machines).await?,
+        Target::Selected(selector) => match finder.list(ListParams::default().labels(selector)).await? {
+            nodes if nodes.is_empty() && !may_be_absent => {
+                return Err(no_such_node(&format!("-l {selector}"), None));
+            }
+            nodes => nodes,
+        },
+        Target::Everything => {
+            let is_meant = |node: &Node| match request.verb {
+                Verb::Teardown => !node.control_plane,
+                _ => (node.cordoned || marks::cordoned_by(node).is_some()) && grant.check(&node.name).is_ok(),
+            };
+            finder.list(ListParams::default()).await?.into_iter().filter(is_meant).collect()
+        }
+    };
+    nodes.iter().try_for_each(|node| grant.check(&node.name))?;
+    let by_name: BTreeMap<_, _> = nodes.into_iter().map(|node| (node.name.clone(), node)).collect();
+    Ok(by_name.into_values().map(Subject::new).collect())
+}
+
+struct Finder<'a> {
+    cluster: &'a Cluster,
+    api: Api<core::Node>,
+    sink: Sink<'a>,
+}
+
+impl Finder<'_> {
+    async fn get(&self, name: &str) -> Result<Option<Node>, Failure> {
+        if !is_node_name(name) {
+            return Ok(None);
+        }
+        Ok(persistently(|| self.api.get_opt(name)).await?.map(Node::from))
+    }
+
+    async fn list(&self, params: ListParams) -> Result<Vec<Node>, Failure> {
+        persistently(|| self.cluster.list(&self.api, params.clone(), |node| Some(node.into()))).await
+    }
+
+    async fn resumed(&self, NodeRef { name, uid }: &NodeRef) -> Result<Subject, Failure> {
+        if !is_node_name(name) {
+            return Err(no_such_node(name, None));
+        }
+        let mut subject = Subject::new(Node { name: name.clone(), uid: uid.clone(), ..Node::default() });
+        subject.saw_node(self.get(name).await?);
+        Ok(subject)
+    }
+
+    /// An exact name wins, and costs no list.
+    async fn named(
+        &self,
+        names: &[String],
+        may_be_absent: bool,
+        grant: &Grant,
+    ) -> Result<Vec<Node>, Failure> {
+        let exact = try_join_all(names.iter().map(|name| self.get(name))).await?;
+        let others: Vec<&String> =
+            names.iter().zip(&exact).filter(|(_, node)| node.is_none()).map(|it| it.0).collect();
+        let mut nodes: Vec<Node> = exact.into_iter().flatten().collect();
+        if others.is_empty() {
+            return Ok(nodes);
+        }
+        let all = self.list(ListParams::default()).await?;
+        let directory = Directory::new(&all);
+        for name in others {
+            match only_one(name, directory.by_alias(name))? {
+                Some(node) => {
+                    grant.check(&node.name)?;
+                    (self.sink)(Event::note(format!("{name} is node {}", node.name)));
+                    nodes.push(node.clone());
+                }
+                None if may_be_absent => (self.sink)(Event::note(format!("{name} matches no node"))),
+                None => {
+                    let visible =
+                        all.iter().map(|node| node.name.as_str()).filter(|name| grant.check(name).is_ok());
+                    return Err(no_such_node(name, Some(few(visible))));
+                }
+            }
+        }
+        Ok(nodes)
+    }
+
+    async fn planned(&self, machines: &[Machine]) -> Result<Vec<Node>, Failure> {
+        let all = self.list(ListParams::default()).await?;
+        let directory = Directory::new(&all);
+        let mut nodes = Vec::new();
+        for machine in machines {
+            let resource = &machine.resource;
+            let node = only_one(resource, directory.by_machine(machine))?;
+            (self.sink)(Event::note(match node {
+                None => format!("{resource} is no node of this cluster; skipped"),
+                Some(Node { name, .. }) if machine.replaced_first => format!(
+                    "{resource} is node {name}; under create_before_destroy its replacement does not exist yet, \
+                     so its pods must fit on the other nodes"
+                ),
+                Some(Node { name, .. }) => format!("{resource} is node {name}"),
+            }));
+            nodes.extend(node.cloned());
+        }
+        Ok(nodes)
+    }
+}
+
+/// A node can write its own addresses, so no match is preferred to another.
+fn only_one<'a>(asked: &str, mut matches: Vec<&'a Node>) -> Result<Option<&'a Node>, Failure> {
+    if matches.len() > 1 {
+        let names = few(matches.iter().map(|node| &node.name));
+        return Err(Failure::usage(
+            format!("{asked} is ambiguous: it matches the nodes {names}; nothing was changed"),
+            "give the node's exact name",
+        ));
+    }
+    Ok(matches.pop())
+}
+
+fn no_such_node(asked: &str, nodes: Option<String>) -> Failure {
+    let nodes = nodes.filter(|nodes| !nodes.is_empty()).map(|nodes| format!(" (there are {nodes})"));
+    Failure::new(
+        Exit::NoSuchNode,
+        format!("no node matches {asked}{}", nodes.unwrap_or_default()),
+        "check it against `kubectl get nodes -o wide`; if it may be gone already, add --ignore-not-found",
+    )
+}
+
+/// Nothing else goes into a URL or a selector.
+fn is_node_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.len() <= 253 && name.starts_with(is_plain) && name.chars().all(|c| is_plain(c) || "-.".contains(c))
+}

@@ -1,0 +1,134 @@
+//! The relay's settings: flags first, then `relay.toml`, then the defaults.
+
+use std::{
+    env, fs, io,
+    net::SocketAddr,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use drainpipe_shared::{
+    Failure,
+    cli::Common,
+    discovery::Address,
+    files::{Root, load_config},
+};
+use serde::Deserialize;
+
+pub const CONFIG: &str = "/etc/drainpipe/relay.toml";
+pub const AUTHORIZED_KEYS: &str = "/etc/drainpipe/authorized_keys";
+const STATE_DIR: &str = "/var/lib/drainpipe";
+/// Of kubeadm, k3s, RKE2, k0s, MicroK8s and Typhoon.
+const ADMIN_KUBECONFIGS: [&str; 6] = [
+    "/etc/kubernetes/admin.conf",
+    "/etc/rancher/k3s/k3s.yaml",
+    "/etc/rancher/rke2/rke2.yaml",
+    "/var/lib/k0s/pki/admin.conf",
+    "/var/snap/microk8s/current/credentials/client.config",
+    "/etc/kubernetes/pki/admin.conf",
+];
+
+/// `relay.toml`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConfigFile {
+    kubeconfig: Option<PathBuf>,
+    listen: Option<SocketAddr>,
+    advertise: Option<Address>,
+    authorized_keys: Option<PathBuf>,
+    state_dir: Option<PathBuf>,
+    metrics_listen: Option<SocketAddr>,
+    allow_self_removal: bool,
+    force: bool,
+    delete_emptydir_data: bool,
+}
+
+/// Flags of every command.
+#[derive(Args, Debug, Default)]
+pub struct Paths {
+    /// The credentials for the API server [default: the controller's admin kubeconfig]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Files")]
+    kubeconfig: Option<PathBuf>,
+    /// Holds the host key and the audit log [default: /var/lib/drainpipe]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Files")]
+    state_dir: Option<PathBuf>,
+}
+
+/// Flags of `serve`, and of `doctor`, which checks what they describe.
+#[derive(Args, Debug, Default)]
+pub struct Serving {
+    /// The address and port for SSH [default: every address, port 7422]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// Where nodes reach this relay [default: the address listened on, or that of the route to the API server]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<Address>,
+    /// The operators' keys [default: /etc/drainpipe/authorized_keys]
+    #[arg(long, value_name = "FILE")]
+    authorized_keys: Option<PathBuf>,
+    /// Serve /metrics and /healthz over HTTP, such as on 127.0.0.1:9422
+    #[arg(long, value_name = "ADDR")]
+    metrics_listen: Option<SocketAddr>,
+}
+
+#[derive(Debug)]
+pub struct Settings {
+    pub root: Root,
+    kubeconfig: Option<PathBuf>,
+    pub listen: Option<SocketAddr>,
+    pub advertise: Option<Address>,
+    pub authorized_keys: PathBuf,
+    pub state_dir: PathBuf,
+    pub metrics_listen: Option<SocketAddr>,
+    pub allow_self_removal: bool,
+    pub force: bool,
+    pub delete_emptydir_data: bool,
+}
+
+impl Settings {
+    pub fn load(common: &Common, paths: Paths, serving: Serving) -> Result<Self, Failure> {
+        let root = common.root.clone();
+        let (file, folder): (ConfigFile, _) = load_config(common.config.as_deref(), &root.join(CONFIG))?;
+        let beside = |path: Option<PathBuf>| path.map(|path| folder.join(path));
+        Ok(Self {
+            kubeconfig: paths.kubeconfig.or(beside(file.kubeconfig)),
+            listen: serving.listen.or(file.listen),
+            advertise: serving.advertise.or(file.advertise),
+            authorized_keys: serving
+                .authorized_keys
+                .or(beside(file.authorized_keys))
+                .unwrap_or(root.join(AUTHORIZED_KEYS)),
+            state_dir: paths.state_dir.or(beside(file.state_dir)).unwrap_or_else(|| default_state_dir(&root)),
+            metrics_listen: serving.metrics_listen.or(file.metrics_listen),
+            allow_self_removal: file.allow_self_removal,
+            force: file.force,
+            delete_emptydir_data: file.delete_emptydir_data,
+            root,
+        })
+    }
+
+    /// Looked for at each use: the relay may start before the cluster has been made. `KUBECONFIG` is not obeyed,
+    /// since whichever cluster a shell happens to point at is not one to delete nodes from.
+    pub fn kubeconfig(&self) -> Result<PathBuf, Failure> {
+        self.kubeconfig.clone().or_else(|| self.root.first_of(&ADMIN_KUBECONFIGS)).ok_or_else(|| {
+            Failure::usage(
+                "found no admin kubeconfig of kubeadm, k3s, RKE2, k0s, MicroK8s or Typhoon on this machine",
+                "run this on a controller, or name the file with --kubeconfig",
+            )
+        })
+    }
+}
+
+/// Whoever is not root keeps an audit log of their own.
+fn default_state_dir(root: &Root) -> PathBuf {
+    let own = env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".local/state")));
+    let own = own.filter(|_| root.is_real() && !rustix::process::geteuid().is_root());
+    own.map_or_else(|| root.join(STATE_DIR), |folder| folder.join("drainpipe"))
+}
+
+pub fn create_state_dir(state_dir: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(state_dir)
+}

@@ -1,0 +1,162 @@
+//! `authorized_keys`, with the meaning that `sshd` gives it, plus `nodes=`.
+
+mod line;
+
+use std::{net::IpAddr, path::Path};
+
+use drainpipe_shared::{
+    Failure,
+    files::{Secrecy, read_trusted},
+    openssh::{self, glob_matches, list_matches},
+    signature::{OperatorKey, uses_sha1},
+};
+use ipnet::IpNet;
+use jiff::Timestamp;
+use line::Line;
+use russh::keys::{Certificate, ssh_key::public::KeyData};
+
+/// The principal that a certificate needs when its authority's line names none; to `sshd` it is the user's name.
+const DEFAULT_PRINCIPAL: &str = "drainpipe";
+/// Below this OpenSSH refuses a key.
+const MIN_RSA_BITS: u32 = 1024;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Operator {
+    /// The key's fingerprint, and its comment or its certificate's ID.
+    pub name: String,
+    /// The patterns of `nodes=`.
+    pub nodes: Option<String>,
+}
+
+impl Operator {
+    pub fn is_unlimited(&self) -> bool {
+        self.nodes.is_none()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct AuthorizedKeys {
+    lines: Vec<(usize, Line)>,
+    /// What is wrong with each line that grants nothing.
+    pub faults: Vec<String>,
+}
+
+impl AuthorizedKeys {
+    /// A missing file lets no operator in; nodes and the local mode need none.
+    pub fn read(path: &Path) -> Result<Self, Failure> {
+        if matches!(path.try_exists(), Ok(false)) {
+            return Ok(Self::default());
+        }
+        Ok(Self::parse(&read_trusted(path, Secrecy::Public)?))
+    }
+
+    pub fn parse(text: &str) -> Self {
+        let mut keys = Self::default();
+        for (number, text) in openssh::entries(text) {
+            let line = Line::parse(text);
+            let fault = line.as_ref().map_or_else(|fault| Some(fault.clone()), |line| line.fault.clone());
+            keys.faults.extend(fault.map(|fault| format!("line {number} grants nothing: {fault}")));
+            keys.lines.extend(line.ok().map(|line| (number, line)));
+        }
+        keys
+    }
+
+    /// How many lines can let somebody in.
+    pub fn usable(&self) -> usize {
+        self.lines.iter().filter(|(_, line)| line.fault.is_none()).count()
+    }
+
+    /// The first line that lets the key in decides. Otherwise the error says why a line that has it does not.
+    pub fn admit(
+        &self,
+        key: &OperatorKey,
+        source: IpAddr,
+        now: Timestamp,
+    ) -> Result<Operator, Option<String>> {
+        let (wanted, certificate) = match key {
+            OperatorKey::Plain(key) => (key, None),
+            OperatorKey::Certified(certificate) => (certificate.signature_key(), Some(&**certificate)),
+        };
+        let lines = self
+            .lines
+            .iter()
+            .filter(|(_, line)| line.key == *wanted && line.is_authority == certificate.is_some());
+        let mut why_not = None;
+        for (number, line) in lines {
+            match check(line, key.key(), certificate, source, now) {
+                Ok(()) => {
+                    let label = certificate.map_or(line.comment.as_str(), Certificate::key_id);
+                    let name = format!("{} {label}", key.fingerprint()).trim_end().to_owned();
+                    return Ok(Operator { name, nodes: line.nodes.clone() });
+                }
+                Err(reason) => why_not = Some(format!("line {number}: {reason}")),
+            }
+        }
+        Err(why_not)
+    }
+}
+
+fn check(
+    line: &Line,
+    key: &KeyData,
+    certificate: Option<&Certificate>,
+    source: IpAddr,
+    now: Timestamp,
+) -> Result<(), String> {
+    let is_weak = |key: &KeyData| key.rsa().is_some_and(|rsa| rsa.key_size() < MIN_RSA_BITS);
+    if let Some(fault) = &line.fault {
+        Err(fault.clone())
+    } else if is_weak(key) || is_weak(&line.key) {
+        Err(format!("an RSA key needs at least {MIN_RSA_BITS} bits"))
+    } else if line.expiry.is_some_and(|expiry| now > expiry) {
+        Err("its expiry-time has passed".into())
+    } else if line.from.as_ref().is_some_and(|from| !comes_from(source, from)) {
+        Err(format!("its from= does not allow {source}"))
+    } else {
+        certificate.map_or(Ok(()), |certificate| check_certificate(line, certificate, source, now))
+    }
+}
+
+fn check_certificate(
+    line: &Line,
+    certificate: &Certificate,
+    source: IpAddr,
+    now: Timestamp,
+) -> Result<(), String> {
+    let now = now.as_second().try_into().unwrap_or(0);
+    let principals = line.principals.as_deref().unwrap_or(DEFAULT_PRINCIPAL);
+    if uses_sha1(&certificate.signature().algorithm()) || certificate.verify_signature().is_err() {
+        return Err("the certificate's signature is bad, or uses SHA-1".into());
+    }
+    if !certificate.cert_type().is_user() {
+        return Err("it is a host certificate".into());
+    }
+    if !(certificate.valid_after()..certificate.valid_before()).contains(&now) {
+        return Err("the certificate has expired, or is not yet valid".into());
+    }
+    if !principals.split(',').any(|wanted| certificate.valid_principals().iter().any(|it| it == wanted)) {
+        return Err(format!("the certificate has none of the principals {principals}"));
+    }
+    for (option, value) in certificate.critical_options().iter() {
+        match option.as_str() {
+            "source-address" if comes_from(source, value) => {}
+            "source-address" => {
+                return Err(format!("the certificate's source-address does not allow {source}"));
+            }
+            _ => return Err(format!("the relay cannot enforce the certificate's {option}")),
+        }
+    }
+    Ok(())
+}
+
+/// As with `sshd`'s default, `UseDNS no`: patterns match the address, never a host name.
+fn comes_from(source: IpAddr, patterns: &str) -> bool {
+    list_matches(patterns, |pattern| match (pattern.parse::<IpNet>(), pattern.parse::<IpAddr>()) {
+        (Ok(network), _) => network.contains(&source),
+        (_, Ok(address)) => address == source,
+        _ => glob_matches(pattern, &source.to_string()),
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,59 @@
+//! The relay's own key, made on the first start and kept from then on.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
+
+use drainpipe_shared::{
+    Failure,
+    files::{Secrecy, read_trusted},
+    openssh::key_text,
+};
+use russh::keys::{Algorithm, PrivateKey, ssh_key::LineEnding};
+use tempfile::NamedTempFile;
+
+const FILE: &str = "host_key";
+
+pub fn load_or_create(state_dir: &Path) -> Result<PrivateKey, Failure> {
+    let unwritable = |error: io::Error| {
+        let cause = format!("cannot write the host key in {}: {error}", state_dir.display());
+        Failure::usage(cause, "run as root, or name another folder with --state-dir")
+    };
+    if !state_dir.join(FILE).exists() {
+        create(state_dir).map_err(unwritable)?;
+    }
+    let key = load(state_dir)?;
+    // Only a copy for people, so a full disk must not stop the start.
+    let (public, line) = (state_dir.join("host_key.pub"), key_text(key.public_key()) + "\n");
+    if fs::read_to_string(&public).ok().as_ref() != Some(&line) {
+        let _ = fs::write(public, line);
+    }
+    Ok(key)
+}
+
+pub fn load(state_dir: &Path) -> Result<PrivateKey, Failure> {
+    let path = state_dir.join(FILE);
+    let key = PrivateKey::from_openssh(read_trusted(&path, Secrecy::Secret)?)
+        .ok()
+        .filter(|key| !key.is_encrypted());
+    key.ok_or_else(|| {
+        Failure::usage(
+            format!("{} is not an OpenSSH private key without a passphrase", path.display()),
+            "restore it; or delete it for a new one, and update every known_hosts that pins the old one",
+        )
+    })
+}
+
+/// The key appears whole or not at all.
+fn create(state_dir: &Path) -> io::Result<()> {
+    crate::settings::create_state_dir(state_dir)?;
+    let key = PrivateKey::random(&mut rand::rng(), Algorithm::Ed25519)
+        .and_then(|key| key.to_openssh(LineEnding::LF));
+    let mut file = NamedTempFile::new_in(state_dir)?;
+    file.write_all(key.map_err(io::Error::other)?.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(state_dir.join(FILE))?;
+    fs::File::open(state_dir)?.sync_all()
+}
