@@ -1,1 +1,84 @@
-fn main() {}
+//! The agent: who am I (`kubelet`), where is a relay (`relays`, `known_hosts`), sign (`keys`), send (`link`),
+//! and ask again if the relay is lost (`client`). `hooks` is what systemd calls.
+
+mod client;
+mod doctor;
+mod hooks;
+mod keys;
+mod known_hosts;
+mod kubelet;
+mod link;
+mod relays;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use client::Client;
+use drainpipe_shared::{
+    Failure,
+    cli::{self, Ask, Common, Documentation},
+    event::Outcome,
+    screen::Screen,
+};
+use settings::{Connection, Settings};
+
+/// Asks a Drainpipe relay to drain or remove Kubernetes nodes: with no NODE, this machine
+#[derive(Parser)]
+#[command(name = "drainpipe-agent", version)]
+#[command(after_help = "Examples:\n  sudo drainpipe-agent doctor\n  sudo drainpipe-agent drain\n  \
+    sudo --preserve-env=SSH_AUTH_SOCK drainpipe-agent remove\n  \
+    drainpipe-agent remove worker-3 --relay 10.0.0.2 --known-hosts ~/.ssh/known_hosts")]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Ask(Ask),
+    /// Check the whole path from this machine to the API server, and change nothing
+    #[command(after_help = "Example:\n  doctor --relay 10.0.0.2")]
+    Doctor,
+    /// For systemd: drain this node, if the machine is really going down
+    Shutdown,
+    /// For systemd: lift the cordon that `shutdown` made, once the node is Ready
+    Boot,
+    #[command(flatten)]
+    Documentation(Documentation),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let line: CommandLine = cli::parse();
+    let mut screen = Screen::new(line.common.output.format);
+    let outcome = run(line, &mut screen).await;
+    screen.finish(outcome)
+}
+
+async fn run(CommandLine { command, connection, common }: CommandLine, screen: &mut Screen) -> Outcome {
+    let settings = || Settings::load(&common, connection);
+    match command {
+        Command::Ask(ask) => {
+            let request = ask.into_request()?;
+            until_cancelled(async { Client::new(&settings()?).await?.run(request, screen).await }).await
+        }
+        Command::Doctor => doctor::run(&settings()?, screen).await,
+        Command::Shutdown => until_cancelled(hooks::shutdown(&settings()?, screen)).await,
+        Command::Boot => hooks::boot(&settings()?, screen).await,
+        Command::Documentation(what) => what.write::<CommandLine>().map(|()| String::new()),
+    }
+}
+
+/// Dropping the work closes its connection, at which the relay stops evicting.
+async fn until_cancelled(work: impl Future<Output = Outcome>) -> Outcome {
+    tokio::select! {
+        () = cli::cancellation() => Err(Failure::cancelled()),
+        outcome = work => outcome,
+    }
+}

@@ -1,0 +1,99 @@
+//! `doctor`: walks the path that a drain takes from this machine, and changes nothing.
+
+use std::time::Duration;
+
+use drainpipe_shared::{
+    Exit, Failure,
+    event::{Event, Outcome, diagnosis},
+    request::{Request, Target, Verb},
+    screen::Screen,
+    text::{count, few},
+};
+use futures::future::join_all;
+use russh::keys::HashAlg;
+use tokio::time::{Instant, timeout};
+
+use crate::{
+    client::Client,
+    link::{CONNECT_TIMEOUT, Link},
+    relays::Relays,
+    settings::Settings,
+};
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub async fn run(settings: &Settings, screen: &mut Screen) -> Outcome {
+    let mut checks = Vec::new();
+    let mut tell = |check: &Event| {
+        screen.show(check);
+        checks.push(check.clone());
+    };
+    let client = Client::new(settings).await?;
+    // An operator's own machine has no kubelet, and needs none.
+    let is_away = client.kubelet.is_err() && !settings.relays.is_empty();
+    let target = if is_away { Target::Everything } else { kubelet(&client, &mut tell).await };
+
+    let fingerprints = few(client.keys.offered.iter().map(|key| key.fingerprint()));
+    let keys = client.keys.absence.clone().map_or(Ok(fingerprints), Err);
+    tell(&Event::advice("operator key", keys));
+
+    let relays = Relays::find(settings, &client.kubelet).await;
+    tell(&Event::check("discovery", relays.clone().map(|relays| count(relays.addresses.len(), "relay"))));
+    if let Ok(relays) = relays {
+        each_relay(&client, &relays, target, &mut tell).await;
+    }
+    diagnosis(&checks)
+}
+
+async fn kubelet(client: &Client<'_>, tell: &mut impl FnMut(&Event)) -> Target {
+    let target = client.this_machine().await;
+    let check = async {
+        let kubelet = client.kubelet.as_ref().map_err(Clone::clone)?;
+        let name = match target.clone()? {
+            Target::Own(name) => name,
+            _ => client.settings.node_name.clone().unwrap_or_default(),
+        };
+        let missing = || {
+            Failure::new(
+                Exit::NoSuchNode,
+                format!("the cluster has no Node {name}"),
+                "join it, or start its kubelet",
+            )
+        };
+        kubelet.node(&name).await?.ok_or_else(missing)?;
+        let proof =
+            if kubelet.has_certificate() { "certificate" } else { "token, which proves nothing to a relay" };
+        Ok(format!("node {name}, by the {proof} in {}", kubelet.kubeconfig.display()))
+    };
+    tell(&Event::check("kubelet", check.await));
+    target.unwrap_or(Target::Everything)
+}
+
+/// Any relay that answers may be the one that a drain gets, so each must work. One that does not answer is
+/// harmless while another does.
+async fn each_relay(client: &Client<'_>, relays: &Relays, target: Target, tell: &mut impl FnMut(&Event)) {
+    let give_up = Instant::now() + CONNECT_TIMEOUT;
+    let links = join_all(relays.addresses.iter().map(|address| Link::open(relays, address, give_up))).await;
+    let finding = if links.iter().any(Result::is_ok) { Event::advice } else { Event::check };
+    for link in links {
+        let mut link = match link {
+            Ok(link) => link,
+            Err(miss) => {
+                tell(&finding("relay", Err(miss.failure)));
+                continue;
+            }
+        };
+        let host_key = link.host_key.fingerprint(HashAlg::Sha256);
+        tell(&Event::check(
+            "relay",
+            Ok(format!("{} answers, with the trusted host key {host_key}", link.address)),
+        ));
+        let mut request = Request::new(Verb::Doctor, target.clone());
+        let answer = timeout(ANSWER_TIMEOUT, client.exchange(&mut link, &mut request, tell)).await;
+        let late =
+            |_| Err(Failure::failed("the relay did not answer", "run `sudo drainpipe-relay doctor` there"));
+        if let Err(failure) = answer.unwrap_or_else(late) {
+            tell(&Event::check("authorization", Err(failure)));
+        }
+    }
+}
