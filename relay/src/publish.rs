@@ -86,11 +86,12 @@ async fn write(cluster: &Cluster, entry: &Entry) -> kube::Result<()> {
     if bindings.get_opt(READERS).await?.is_none() {
         let (api_version, params) = ("rbac.authorization.k8s.io/v1", PatchParams::apply(MANAGER).force());
         let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [CONFIG_MAP], "verbs": ["get"]});
-        let role = json!({"apiVersion": api_version, "kind": "Role", "rules": [rule]});
+        let role = json!({"apiVersion": api_version, "kind": "Role", "metadata": {"name": READERS}, "rules": [rule]});
         Api::<Role>::namespaced(client(), NAMESPACE).patch(READERS, &params, &Patch::Apply(role)).await?;
         let binding = json!({
             "apiVersion": api_version,
             "kind": "RoleBinding",
+            "metadata": {"name": READERS},
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": READERS},
             "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": "system:nodes"}],
         });
@@ -100,7 +101,9 @@ async fn write(cluster: &Cluster, entry: &Entry) -> kube::Result<()> {
     // Each relay is its own field manager, so none disturbs another's entry; and one that moves takes its old
     // entry along. A write that changes nothing does not reach etcd.
     let manager = format!("{MANAGER} {}", entry.host_key.fingerprint(Default::default()));
-    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {entry.name(): entry.to_string()}});
+    let data = json!({entry.name(): entry.to_string()});
+    let map =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CONFIG_MAP}, "data": data});
     let maps = Api::<ConfigMap>::namespaced(client(), NAMESPACE);
     maps.patch(CONFIG_MAP, &PatchParams::apply(&manager).force(), &Patch::Apply(map)).await.map(drop)
 }

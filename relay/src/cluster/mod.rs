@@ -110,7 +110,7 @@ impl Patience {
 pub fn failure(error: &kube::Error) -> Failure {
     match error {
         kube::Error::Api(status) if status.code == 400 => {
-            Failure::usage(describe(error), "write a selector such as pool=old or 'zone in (a,b),!keep'")
+            Failure::usage(describe(error), "a selector is written as pool=old or 'zone in (a,b),!keep'")
         }
         kube::Error::Api(status) if status.code == 403 => Failure::failed(
             format!("the relay lacks a right: {}", status.message),
