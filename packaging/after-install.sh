@@ -17,6 +17,8 @@ done
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload
     if systemctl --quiet is-enabled @NAME@.service; then
-        systemctl restart @NAME@.service || echo "@NAME@ did not start; see journalctl -u @NAME@" >&2
+        # The agent comes after the kubelet, and that of k3s is "starting" until it has joined.
+        systemctl restart --job-mode=ignore-dependencies @SERVICES@ ||
+            echo "@NAME@ did not start; see journalctl -u @NAME@" >&2
     fi
 fi

@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::{
     client::Client,
+    install,
     link::{CONNECT_TIMEOUT, Link},
     relays::Relays,
     settings::Settings,
@@ -41,6 +42,9 @@ pub async fn run(settings: &Settings, screen: &mut Screen) -> Outcome {
     tell(&Event::check("discovery", relays.clone().map(|relays| count(relays.addresses.len(), "relay"))));
     if let Ok(relays) = relays {
         each_relay(&client, &relays, target, &mut tell).await;
+    }
+    if !is_away {
+        install::checks(settings).iter().for_each(&mut tell);
     }
     diagnosis(&checks)
 }

@@ -4,6 +4,7 @@
 mod client;
 mod doctor;
 mod hooks;
+mod install;
 mod keys;
 mod known_hosts;
 mod kubelet;
@@ -45,6 +46,12 @@ enum Command {
     /// Check the whole path from this machine to the API server, and change nothing
     #[command(after_help = "Example:\n  doctor --relay 10.0.0.2")]
     Doctor,
+    /// Install or upgrade this program and its shutdown hook; --config becomes the installed configuration
+    #[command(after_help = "Examples:\n  install\n  install --config agent.toml")]
+    Install,
+    /// Undo `install`, but keep the configuration
+    #[command(after_help = "Example:\n  uninstall")]
+    Uninstall,
     /// For systemd: drain this node, if the machine is really going down
     Shutdown,
     /// For systemd: lift the cordon that `shutdown` made, once the node is Ready
@@ -69,6 +76,8 @@ async fn run(CommandLine { command, connection, common }: CommandLine, screen: &
             until_cancelled(async { Client::new(&settings()?).await?.run(request, screen).await }).await
         }
         Command::Doctor => doctor::run(&settings()?, screen).await,
+        Command::Install => install::run(&common),
+        Command::Uninstall => install::AGENT.uninstall(&common.root),
         Command::Shutdown => until_cancelled(hooks::shutdown(&settings()?, screen)).await,
         Command::Boot => hooks::boot(&settings()?, screen).await,
         Command::Documentation(what) => what.write::<CommandLine>().map(|()| String::new()),

@@ -21,6 +21,7 @@ use tokio::{io::AsyncReadExt, net::TcpStream, time::timeout};
 use crate::{
     cluster::{Cluster, failure},
     engine::Sink,
+    install::RELAY,
     relay::Relay,
     settings::Settings,
     trust::{Caller, Grant, authorize, authorized_keys::AuthorizedKeys, host_key, read_client_ca},
@@ -53,6 +54,8 @@ pub async fn run(settings: Settings, screen: &mut Screen) -> Outcome {
         operators(settings),
         Event::check("client CA", client_ca),
         Event::check("discovery", published),
+        // The relay may be run in another way, and the check above shows whether it is.
+        Event::advice("service", RELAY.check(&settings.root)),
     ];
     checks.iter().for_each(|check| screen.show(check));
     diagnosis(&checks)

@@ -1,8 +1,8 @@
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use drainpipe_relay::{
-    doctor, local, serve,
+    doctor, install, local, serve,
     settings::{Paths, Serving, Settings},
 };
 use drainpipe_shared::{
@@ -37,6 +37,18 @@ enum Command {
     /// Check everything that a drain needs on this controller, and change nothing
     #[command(after_help = "Example:\n  doctor")]
     Doctor(Serving),
+    /// Install or upgrade this program and its service; --config becomes the installed configuration
+    #[command(
+        after_help = "Examples:\n  install\n  install --config relay.toml --authorized-keys operators.pub"
+    )]
+    Install {
+        /// The operators' keys, to replace /etc/drainpipe/authorized_keys
+        #[arg(long, value_name = "FILE")]
+        authorized_keys: Option<PathBuf>,
+    },
+    /// Undo `install`, but keep the configuration, the host key and the audit log
+    #[command(after_help = "Example:\n  uninstall")]
+    Uninstall,
     #[command(flatten)]
     Documentation(Documentation),
 }
@@ -55,6 +67,8 @@ async fn run(CommandLine { command, paths, common }: CommandLine, screen: &mut S
         Command::Ask(ask) => local::run(ask, settings(Serving::default())?, screen).await,
         Command::Serve(serving) => serve::run(settings(serving)?).await,
         Command::Doctor(serving) => doctor::run(settings(serving)?, screen).await,
+        Command::Install { authorized_keys } => install::run(&common, authorized_keys.as_deref()),
+        Command::Uninstall => install::RELAY.uninstall(&common.root),
         Command::Documentation(what) => what.write::<CommandLine>().map(|()| String::new()),
     }
 }

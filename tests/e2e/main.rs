@@ -1,3 +1,4 @@
 //! End-to-end tests: one program, with a module for each topic.
 
 mod drain;
+mod install;

@@ -28,7 +28,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub(super) fn new(ip: Option<IpAddr>, quiet: bool) -> Self {
+    pub fn new(ip: Option<IpAddr>, quiet: bool) -> Self {
         let dir = tempfile::Builder::new()
             .prefix("drainpipe-lab-")
             .permissions(fs::Permissions::from_mode(0o700))

@@ -1,0 +1,80 @@
+//! What `install` puts on a worker, and what `doctor` checks of it.
+
+use std::process::Command;
+
+use drainpipe_shared::{
+    Failure,
+    cli::Common,
+    event::{Event, Outcome},
+    files::{Root, parse_config},
+    install::{Program, Setting, is_active},
+    unit,
+};
+
+use crate::settings::{CONFIG, ConfigFile, OnShutdown, Settings};
+
+pub const AGENT: Program = Program {
+    name: "drainpipe-agent",
+    units: &[
+        unit!("agent", "drainpipe-agent.service"),
+        unit!("agent", "drainpipe-pods.service"),
+        unit!("agent", "kubepods.slice.d/drainpipe.conf"),
+        unit!("agent", "kubepods-.slice.d/drainpipe.conf"),
+        unit!("agent", "kubelet.service.d/drainpipe.conf"),
+        unit!("agent", "k3s-agent.service.d/drainpipe.conf"),
+        unit!("agent", "rke2-agent.service.d/drainpipe.conf"),
+        unit!("agent", "k0sworker.service.d/drainpipe.conf"),
+    ],
+};
+
+pub fn run(common: &Common) -> Outcome {
+    let config = Setting {
+        path: CONFIG,
+        template: include_str!("../../packaging/agent/agent.toml"),
+        given: common.config.as_deref(),
+        check: |text, path| parse_config::<ConfigFile>(text, path).map(drop),
+    };
+    AGENT.install(&common.root, &[config])
+}
+
+/// Whether a shutdown would drain this machine. That is a fault only where somebody means it to.
+pub fn checks(settings: &Settings) -> Vec<Event> {
+    let root = &settings.root;
+    if settings.on_shutdown == OnShutdown::Off {
+        return vec![Event::check("shutdown hook", Ok("off, by on_shutdown".into()))];
+    }
+    if !AGENT.is_installed(root) {
+        return vec![Event::advice("shutdown hook", AGENT.check(root))];
+    }
+    let mut checks = vec![Event::check("shutdown hook", AGENT.check(root))];
+    if root.is_real() {
+        checks.push(Event::advice("pods' cgroups", pods_slice(root)));
+        checks.push(Event::check("kubelet's shutdown", kubelet_stands_back()));
+    }
+    checks
+}
+
+fn pods_slice(root: &Root) -> Outcome {
+    match is_active(root, "kubepods.slice") {
+        true => Ok("in kubepods.slice".into()),
+        false => Err(Failure::failed(
+            "there is no kubepods.slice, so the units cannot order the pods' stop at shutdown",
+            "start the kubelet with `cgroupDriver: systemd` and no cgroupRoot",
+        )),
+    }
+}
+
+/// The kubelet's inhibitor lock shows its graceful shutdown, wherever its configuration lies. With no logind to
+/// ask, it cannot have one.
+fn kubelet_stands_back() -> Outcome {
+    let locks = Command::new("systemd-inhibit").args(["--list", "--no-pager"]).output();
+    let locks = locks.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+    if !locks.lines().any(|lock| lock.starts_with("kubelet ")) {
+        return Ok("leaves the pods to the hook".into());
+    }
+    Err(Failure::failed(
+        "the kubelet's own graceful shutdown stops the pods before the hook runs, and ignores their budgets",
+        "in the kubelet's configuration set `shutdownGracePeriod: 0s` and `shutdownGracePeriodCriticalPods: 0s`, \
+         delete shutdownGracePeriodByPodPriority, and restart it",
+    ))
+}
