@@ -43,7 +43,9 @@ impl<'a> Planner<'a> {
         }
         self.plan.accepted = true;
 
-        let mut leaving = surveys.iter().flat_map(|survey| survey.pods(Fate::holds_up_drain));
+        // The pods under a name that another Node has taken are not ours to wait for.
+        let ours = || surveys.iter().filter(|survey| survey.subject.presence != Presence::Replaced);
+        let mut leaving = ours().flat_map(|survey| survey.pods(Fate::holds_up_drain));
         let taint = leaving.any(|pod| pod.tolerates_cordon && !pod.tolerates_our_taint);
         let is_cordoned = |subject: &Subject| {
             subject.cordon.is_some() && marks::apply(&subject.node, self.marks(taint)).is_none()
@@ -52,9 +54,7 @@ impl<'a> Planner<'a> {
             taint,
             all_cordoned: subjects().all(is_cordoned),
             applications_remain: self.orders.verb == Verb::Teardown
-                && surveys
-                    .iter()
-                    .any(|survey| has_applications(survey) || !self.detaching(survey).is_empty()),
+                && ours().any(|survey| has_applications(survey) || !self.detaching(survey).is_empty()),
             pods_version: surveys.iter().map(|survey| survey.subject.pods_version).max().unwrap_or(0),
         };
         self.note_busy_budgets(surveys);
@@ -223,13 +223,9 @@ impl<'a> Planner<'a> {
     fn replaced(&self, survey: &Survey) -> Result<&'static str, Failure> {
         let Survey { snapshot, subject, .. } = *survey;
         let we_deleted_it = snapshot.attempt(Call::DeleteNode, &subject.node.uid).is_some();
-        let had_pods = survey.pods(Fate::holds_up_drain).next().is_some();
         let old_pods =
             survey.tenants.iter().any(|(it, fate)| fate.holds_up_drain() && it.seen < subject.confirmed);
-        if self.orders.verb.deletes_nodes()
-            && !old_pods
-            && (we_deleted_it || self.orders.resumed || !had_pods)
-        {
+        if self.orders.verb.deletes_nodes() && !old_pods && (we_deleted_it || self.orders.resumed) {
             return Ok("removed");
         }
         Err(replaced_failure(survey.name()))
