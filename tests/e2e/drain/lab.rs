@@ -29,6 +29,7 @@ async fn a_dead_machine_confirms_nothing_until_it_is_back() {
 
     lab.node("w0").die().await;
     lab.kubectl().run("delete pod tool --timeout 1s").await.exits(Exit::Failed);
+    assert!(lab.node("w1").taints().await.is_empty());
     lab.node("w0").join().await;
 
     until("the pod to go", async || lab.pods_of("tool").await.is_empty()).await;

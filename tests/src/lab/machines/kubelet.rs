@@ -84,13 +84,17 @@ impl Kubelets {
         let params = PatchParams::apply("kubelet").force();
         loop {
             let nodes: Vec<String> = self.alive.borrow().keys().cloned().collect();
-            let lease = Patch::Apply(json!({
-                "apiVersion": "coordination.k8s.io/v1",
-                "kind": "Lease",
-                "spec": {"renewTime": MicroTime(Timestamp::now())},
-            }));
+            let renewals = nodes.iter().map(async |node| {
+                let lease = json!({
+                    "apiVersion": "coordination.k8s.io/v1",
+                    "kind": "Lease",
+                    "metadata": {"name": node},
+                    "spec": {"renewTime": MicroTime(Timestamp::now())},
+                });
+                leases.patch(node, &params, &Patch::Apply(lease)).await
+            });
             // A renewal that fails is made good by the next.
-            join_all(nodes.iter().map(|node| leases.patch(node, &params, &lease))).await;
+            join_all(renewals).await;
             sleep(period).await;
         }
     }
