@@ -1,0 +1,171 @@
+//! What the hook does when the machine goes down, and when it does not.
+
+use drainpipe_tests::lab::*;
+
+use super::*;
+use crate::rig::Rig;
+
+/// Longer than any test waits: a hook that sat this out would fail the test.
+const PATIENT: &str = "shutdown_timeout = '25m'";
+
+async fn evicts_under_budgets_and_comes_back(verb: &str) {
+    let rig = Rig::start().await;
+    rig.runs(deployment("free")).await;
+    rig.runs(deployment("guarded").replicas(2)).await;
+    rig.lab.budget("keep-two").on("guarded").min_available(2).await;
+
+    rig.worker.begin(verb).await;
+    rig.worker.logs(AGENT, "keep-two").await;
+    until("the free pod to leave", async || rig.node().workloads().await == ["guarded", "guarded"]).await;
+    assert_eq!(rig.witness.of("guarded"), ["started", "started"]);
+    rig.lab.budget("keep-two").on("guarded").min_available(1).await;
+    rig.worker.is_down().await;
+
+    assert_eq!(rig.witness.of("free"), EVICTED);
+    assert_eq!(rig.witness.of("guarded").iter().filter(|report| *report == "preStop").count(), 2);
+    rig.lab.settles_on("guarded", &["w0", "w0"]).await;
+    assert_eq!(rig.lab.history().await.fewest_ready("guarded", 2), 1);
+    assert!(rig.node().is_cordoned().await);
+
+    rig.worker.boot().await;
+    rig.becomes_schedulable().await;
+    rig.runs(deployment("new")).await;
+    assert_eq!(rig.witness.of("new"), UNTOUCHED);
+}
+
+#[tokio::test]
+async fn poweroff_evicts_under_budgets_and_the_next_boot_uncordons() {
+    evicts_under_budgets_and_comes_back("poweroff").await;
+}
+
+#[tokio::test]
+async fn reboot_evicts_under_budgets_and_the_next_boot_uncordons() {
+    evicts_under_budgets_and_comes_back("reboot").await;
+}
+
+#[tokio::test]
+async fn restarting_or_stopping_a_unit_drains_nothing() {
+    let rig = Rig::start().await;
+    rig.runs(deployment("web")).await;
+
+    for unit in ["drainpipe-agent", "drainpipe-pods", "kubelet", "containerd"] {
+        rig.worker.sh(&format!("systemctl restart {unit}")).await;
+    }
+    rig.worker.sh("systemctl stop drainpipe-agent drainpipe-pods").await;
+
+    assert!(!rig.node().is_cordoned().await);
+    assert_eq!(rig.witness.of("web"), UNTOUCHED);
+    rig.worker.run("systemctl is-failed drainpipe-agent drainpipe-pods").await.never_says("failed");
+}
+
+#[tokio::test]
+async fn pods_that_lack_consent_stay_and_the_others_move() {
+    let rig = Rig::start().await;
+    rig.worker.write(AGENT_TOML, PATIENT);
+    for workload in [deployment("web"), bare_pod("tool"), deployment("cache").empty_dir()] {
+        rig.runs(workload).await;
+    }
+
+    rig.worker.shut_down("poweroff").await;
+
+    assert_eq!(rig.witness.of("web"), EVICTED);
+    assert_eq!(rig.witness.of("tool"), STOPPED_BY_SYSTEMD);
+    assert_eq!(rig.witness.of("cache"), STOPPED_BY_SYSTEMD);
+    assert_eq!(rig.node().workloads().await, ["cache", "tool"]);
+    rig.worker.journal("-u drainpipe-agent").await.says("tool").says("cache");
+}
+
+#[tokio::test]
+async fn on_shutdown_remove_deletes_the_node_at_poweroff_and_never_at_reboot() {
+    let rig = Rig::start().await;
+    rig.controller.write("/etc/drainpipe/relay.toml", "allow_self_removal = true");
+    rig.controller.sh("systemctl restart drainpipe-relay").await;
+    rig.worker.write(AGENT_TOML, "on_shutdown = 'remove'");
+    rig.runs(deployment("first")).await;
+
+    rig.worker.shut_down("reboot").await;
+    assert_eq!(rig.witness.of("first"), EVICTED);
+    assert!(rig.node().is_cordoned().await);
+
+    rig.worker.boot().await;
+    rig.becomes_schedulable().await;
+    rig.runs(deployment("second")).await;
+    rig.worker.shut_down("poweroff").await;
+    assert_eq!(rig.witness.of("second"), EVICTED);
+    assert!(!rig.node().exists().await);
+}
+
+#[tokio::test]
+async fn on_shutdown_off_leaves_the_node_alone() {
+    let rig = Rig::start().await;
+    rig.worker.write(AGENT_TOML, "on_shutdown = 'off'");
+    rig.runs(deployment("web")).await;
+
+    rig.worker.shut_down("poweroff").await;
+
+    assert_eq!(rig.witness.of("web"), STOPPED_BY_SYSTEMD);
+    assert!(!rig.node().is_cordoned().await);
+}
+
+async fn goes_on_without_a_relay(breakage: &str) {
+    let rig = Rig::start().await;
+    rig.worker.write(AGENT_TOML, PATIENT);
+    rig.runs(deployment("web")).await;
+    rig.controller.sh(breakage).await;
+
+    rig.worker.shut_down("poweroff").await;
+
+    assert_eq!(rig.witness.of("web"), STOPPED_BY_SYSTEMD);
+    rig.worker.journal("-u drainpipe-agent").await.says("10.77.0.2:7422");
+}
+
+#[tokio::test]
+async fn the_shutdown_goes_on_when_the_relay_is_down() {
+    goes_on_without_a_relay("systemctl stop drainpipe-relay").await;
+}
+
+#[tokio::test]
+async fn the_shutdown_goes_on_when_the_relay_is_silent() {
+    goes_on_without_a_relay("systemctl kill --signal=STOP drainpipe-relay").await;
+}
+
+#[tokio::test]
+async fn the_shutdown_goes_on_when_the_node_is_already_gone() {
+    let rig = Rig::start().await;
+    rig.worker.write(AGENT_TOML, PATIENT);
+    rig.controller.sh("drainpipe-relay remove worker").await;
+
+    rig.worker.shut_down("poweroff").await;
+
+    assert!(!rig.node().exists().await);
+    rig.worker.journal("-u drainpipe-agent").await.says("already gone");
+}
+
+#[tokio::test]
+async fn a_budget_that_never_clears_holds_the_shutdown_until_the_deadline() {
+    let rig = Rig::start().await;
+    rig.worker.write(AGENT_TOML, "shutdown_timeout = '5s'");
+    rig.runs(deployment("web")).await;
+    rig.lab.budget("keep-one").on("web").min_available(1).await;
+
+    rig.worker.shut_down("poweroff").await;
+
+    assert_eq!(rig.witness.of("web"), STOPPED_BY_SYSTEMD);
+    rig.worker.journal("-u drainpipe-agent").await.says("keep-one").says("timed out");
+}
+
+#[tokio::test]
+async fn doctor_finds_the_kubelets_own_graceful_shutdown() {
+    let rig = Rig::start().await;
+    rig.worker.run("drainpipe-agent doctor").await.succeeds().never_says("shutdownGracePeriod");
+
+    rig.worker
+        .sh("echo 'shutdownGracePeriod: 5s' >>/etc/kubernetes/kubelet.yaml; systemctl restart kubelet")
+        .await;
+    until("the kubelet's inhibitor", async || {
+        rig.worker.sh("systemd-inhibit --list").await.contains("kubelet")
+    })
+    .await;
+
+    rig.worker.run("drainpipe-agent doctor").await.exits(Exit::Failed).says("shutdownGracePeriod: 0s");
+}
