@@ -24,6 +24,8 @@ const CONTROL_PLANE_KEYS: [&str; 7] = [
     "node.kubernetes.io/controller",
     "node.kubernetes.io/microk8s-controlplane",
 ];
+/// k0s registers a controller with this label, and copies it to the usual one only later.
+const K0S_ROLE: &str = "node.k0sproject.io/role";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SAFE_TO_EVICT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
@@ -48,7 +50,8 @@ impl From<core::Node> for Node {
                 .iter()
                 .flatten()
                 .any(|it| it.type_ == "Ready" && it.status == "Unknown"),
-            control_plane: CONTROL_PLANE_KEYS.iter().any(is_marked),
+            control_plane: CONTROL_PLANE_KEYS.iter().any(is_marked)
+                || labels.get(K0S_ROLE).is_some_and(|role| role == "control-plane"),
             provider_id: spec.provider_id.filter(|id| !id.is_empty()),
             addresses: status.addresses.into_iter().flatten().map(|it| it.address).collect(),
             in_tree_volumes: attached.filter(|name| !name.starts_with("kubernetes.io/csi/")).collect(),
