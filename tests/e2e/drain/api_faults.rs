@@ -90,18 +90,23 @@ async fn the_deadline_holds_on_a_link_that_stays_silent() {
 
 #[tokio::test]
 async fn every_page_of_a_list_is_read() {
-    let lab = Lab::start().await;
-    lab.node("w0").runs(deployment("web").replicas(7)).await.runs(bare_pod("zz-last")).await;
+    let lab = Lab::with().workers(5).start().await;
+    for (volume, node) in [("a", "w4"), ("b", "w4"), ("on-the-last-page", "w3")] {
+        lab.local_volume(volume, node).await;
+    }
+    lab.node("w3").runs(deployment("web").replicas(5)).await;
+    let remove = "remove -l kubernetes.io/hostname!=w4 --chunk-size 2";
 
-    lab.local().run("drain w0 --chunk-size 2").await.exits(Exit::Refused).says("zz-last");
-    lab.local().run("drain w0 --chunk-size 2 --force").await.succeeds();
+    lab.local().run(remove).await.exits(Exit::Refused).says("on-the-last-page");
+    lab.local().run(&format!("{remove} --abandon-local-volumes")).await.succeeds();
 
-    assert!(lab.node("w0").pods().await.is_empty());
-    assert!(
-        lab.api_requests()
-            .iter()
-            .any(|request| request.uri.contains("/pods?") && request.uri.contains("limit=2&"))
-    );
+    assert_eq!(lab.nodes().await, ["w4"]);
+    lab.settles_on("web", &["w4"; 5]).await;
+    let second_pages: Vec<_> =
+        lab.api_requests().into_iter().filter(|it| it.uri.contains("continue=")).collect();
+    for list in ["/nodes?", "/persistentvolumes?"] {
+        assert!(second_pages.iter().any(|request| request.uri.contains(list)), "{list} was not paged");
+    }
 }
 
 #[tokio::test]

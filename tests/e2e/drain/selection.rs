@@ -74,9 +74,16 @@ async fn treatments(lab: &Lab, node: &str, drainer: Runner) -> Vec<(&'static str
 
     let mut consents = Vec::new();
     for (kind, ..) in KINDS {
-        let preview = drain.run(&format!("--dry-run=client --pod-selector app={}", name_of(kind))).await;
-        let named = || [FORCE, DATA].into_iter().find(|flag| preview.output.contains(flag)).expect("a flag");
-        consents.push((preview.exit != Exit::Done).then(named));
+        let preview = format!("--dry-run=client --pod-selector app={}", name_of(kind));
+        let accepts = async |flag| drain.run(&format!("{preview} {flag}")).await.exit == Exit::Done;
+        consents.push(if accepts("").await {
+            None
+        } else if accepts(FORCE).await {
+            Some(FORCE)
+        } else {
+            assert!(accepts(DATA).await, "no one flag accepts {kind}");
+            Some(DATA)
+        });
     }
     lab.let_stop(&name_of("terminating")).await;
     drain.run(&format!("{FORCE} {DATA}")).await.succeeds();
