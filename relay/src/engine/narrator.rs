@@ -169,7 +169,10 @@ impl<'a> Narrator<'a> {
         for story in told.nodes.values_mut().filter(|story| story.finished.is_none()) {
             // However short the deadline, the caller learns what was in the way.
             story.unsaid_obstacles(|_| true).into_iter().for_each(self.sink);
-            open.push(format!("{} has {} left", story.node.name, count(story.remaining, "pod")));
+            open.push(match story.remaining {
+                0 => format!("{} is empty, but not done", story.node.name),
+                pods => format!("{} has {} left", story.node.name, count(pods, "pod")),
+            });
         }
         if open.is_empty() {
             let cause =

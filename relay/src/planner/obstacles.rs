@@ -116,6 +116,10 @@ impl<'a> Planner<'a> {
             let detail = format!("Kubernetes cannot work the budget out: {fault}");
             return obstacle.because("fault", detail).mended_by("mend or delete the budget");
         }
+        if healthy > needed {
+            // Under its own identity, so that the true numbers are still told when they come.
+            return obstacle.because("stale", "Kubernetes has yet to count its latest change".into());
+        }
         let unready: Vec<&Pod> = held.iter().copied().filter(|pod| !pod.ready).collect();
         if !unready.is_empty() && healthy < needed.max(1) {
             let detail =

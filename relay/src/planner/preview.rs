@@ -40,6 +40,9 @@ impl<'a> Planner<'a> {
             if self.orders.verb == Verb::Status {
                 findings.extend(status(survey, &leaving));
             } else {
+                let and_removed = if self.orders.verb.deletes_nodes() { " and removed" } else { "" };
+                let whole = Event::note_on(survey.name(), format!("would be drained{and_removed}"));
+                findings.extend(refusals.is_empty().then_some(whole));
                 findings.extend(self.forecast(survey, &leaving));
             }
             findings.extend(obstacles.into_iter().map(|obstacle| obstacle.into_event(survey.name())));
@@ -100,11 +103,9 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        let whole =
-            if orders.verb.deletes_nodes() { "would be drained and removed" } else { "would be drained" };
         let preview =
             |(fate, what): (&str, _)| Event::Preview { node: survey.name().into(), fate: fate.into(), what };
-        [Event::note_on(survey.name(), whole)].into_iter().chain(lines.into_iter().map(preview)).collect()
+        lines.into_iter().map(preview).collect()
     }
 }
 

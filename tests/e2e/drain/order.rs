@@ -55,7 +55,12 @@ async fn a_volume_that_never_detaches_is_named() {
     lab.csi_volume("stuck-disk", 3_600_000).await;
     lab.node("w0").runs(stateful_set("db").attaches("stuck-disk")).await;
 
-    lab.agent_on("w0").run("drain --timeout 4s").await.exits(Exit::Deadline).says("stuck-disk");
+    lab.agent_on("w0")
+        .run("drain --timeout 4s")
+        .await
+        .exits(Exit::Deadline)
+        .says("stuck-disk")
+        .never_says("0 pods left");
 }
 
 #[tokio::test]

@@ -29,7 +29,13 @@ async fn a_dry_run_that_would_be_refused_is_refused_by_every_way_in() {
     lab.node("w0").runs(bare_pod("debug")).await;
 
     for caller in [lab.agent_on("w0"), lab.ssh(), lab.local()] {
-        caller.run("remove w0 --dry-run").await.exits(Exit::Refused).says("debug").says("--force");
+        caller
+            .run("remove w0 --dry-run")
+            .await
+            .exits(Exit::Refused)
+            .says("debug")
+            .says("--force")
+            .never_says("would be drained");
         caller.run("remove w9 --dry-run").await.exits(Exit::NoSuchNode);
     }
 
