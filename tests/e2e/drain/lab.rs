@@ -1,6 +1,11 @@
 //! The lab itself, checked with kubectl alone, so that the other tests can trust what it reports.
 
+use std::time::Duration;
+
 use drainpipe_tests::lab::*;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 
 on_every_version!(kubectl_moves_pods_and_volumes);
 async fn kubectl_moves_pods_and_volumes(options: Options) {
@@ -44,4 +49,28 @@ async fn a_lab_leaves_no_process_and_no_file() {
 
     assert!(!folder.exists());
     assert_eq!(etcd.finish().await.code, None);
+}
+
+#[tokio::test]
+async fn a_silenced_connection_stays_open_and_mute_after_the_link_is_mended() {
+    let lab = Lab::with().workers(0).relays(0).start().await;
+    let server = TcpListener::bind(lab.free_address()).await.unwrap();
+    let link = lab.link_to(server.local_addr().unwrap()).await;
+    let call = async || {
+        let mut caller = TcpStream::connect(link.address).await.unwrap();
+        let (mut callee, _) = server.accept().await.unwrap();
+        caller.write_u8(1).await.unwrap();
+        assert_eq!(callee.read_u8().await.unwrap(), 1);
+        (caller, callee)
+    };
+    let (mut caller, mut callee) = call().await;
+
+    link.silence();
+    link.mend();
+
+    caller.write_u8(2).await.unwrap();
+    call().await;
+    assert!(timeout(Duration::from_millis(200), callee.read_u8()).await.is_err());
+    link.cut();
+    assert!(callee.read_u8().await.is_err());
 }

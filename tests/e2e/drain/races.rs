@@ -90,23 +90,23 @@ async fn two_callers_for_one_node_both_end_with_the_true_result() {
 }
 
 #[tokio::test]
-async fn a_new_machine_under_the_same_name_is_not_removed() {
+async fn a_new_node_under_the_same_name_is_left_alone_and_reported() {
     let lab = Lab::start().await;
     let cordons = lab.webhook("UPDATE", "nodes", Verdict::Hold).await;
     let removal = lab.local().spawn("remove w0");
     cordons.has_seen(1).await;
 
     lab.all::<k8s_openapi::api::core::v1::Node>().delete("w0", &Default::default()).await.unwrap();
-    lab.node("w0").join().await.runs(deployment("web")).await;
+    lab.node("w0").join().await;
     cordons.answer(Verdict::Allow);
 
-    removal.finish().await.succeeds();
+    // It may be the same machine, whose kubelet has restarted, so it is not safe to destroy.
+    removal.finish().await.exits(Exit::Failed).says("registered again");
     assert!(!lab.node("w0").is_cordoned().await);
-    assert_eq!(lab.ready_on("web").await, ["w0"]);
 }
 
 #[tokio::test]
-async fn a_node_that_is_uncordoned_midway_is_never_called_drained_while_it_takes_pods() {
+async fn a_node_that_is_uncordoned_midway_is_not_called_drained() {
     let lab = Lab::start().await;
     lab.node("w0").runs(deployment("web").stops_when_told()).await;
     let drain = lab.agent_on("w0").spawn("drain");
@@ -115,6 +115,6 @@ async fn a_node_that_is_uncordoned_midway_is_never_called_drained_while_it_takes
     lab.kubectl().run("uncordon w0").await.succeeds();
     lab.let_stop("web").await;
 
-    let ending = drain.finish().await;
-    assert_eq!(ending.exit == Exit::Done, lab.node("w0").is_cordoned().await, "{}", ending.output);
+    drain.finish().await.exits(Exit::Failed).says("uncordoned");
+    assert!(!lab.node("w0").is_cordoned().await);
 }

@@ -11,20 +11,14 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum State {
-    #[default]
-    Up,
-    Cut,
-    Silent,
-}
-
 #[derive(Clone, Copy, Default)]
 struct Conditions {
-    state: State,
-    round_trip: Duration,
+    broken: bool,
+    /// How it last broke.
+    silently: bool,
     /// Counts the faults, so that a connection cannot miss a short one.
     faults: u32,
+    round_trip: Duration,
 }
 
 pub struct Link {
@@ -54,21 +48,22 @@ impl Link {
 
     /// Closes every connection, and each new one.
     pub fn cut(&self) {
-        self.fail(State::Cut);
+        self.fail(false);
     }
 
     /// Keeps every connection open and passes nothing on it, as a firewall that drops packets does.
     pub fn silence(&self) {
-        self.fail(State::Silent);
+        self.fail(true);
     }
 
     /// New connections work again. The silenced ones stay silent.
     pub fn mend(&self) {
-        self.conditions.send_modify(|conditions| conditions.state = State::Up);
+        self.conditions.send_modify(|conditions| conditions.broken = false);
     }
 
-    fn fail(&self, state: State) {
-        self.conditions.send_modify(|now| *now = Conditions { state, faults: now.faults + 1, ..*now });
+    fn fail(&self, silently: bool) {
+        self.conditions
+            .send_modify(|now| *now = Conditions { broken: true, silently, faults: now.faults + 1, ..*now });
     }
 }
 
@@ -92,16 +87,16 @@ async fn carry(
         )
     };
     let fault = async {
-        let fault = conditions.wait_for(|now| now.state != State::Up || now.faults != at_first.faults);
-        fault.await.map_or(State::Cut, |now| now.state)
+        let fault = conditions.wait_for(|now| now.broken || now.faults != at_first.faults);
+        fault.await.is_ok_and(|now| now.silently)
     };
-    let state = tokio::select! {
+    let silently = tokio::select! {
         biased;
-        state = fault => state,
+        silently = fault => silently,
         result = both_ways => return result.map(drop),
     };
-    if state == State::Silent {
-        let _ = conditions.wait_for(|now| now.state == State::Cut).await;
+    if silently {
+        let _ = conditions.wait_for(|now| !now.silently).await;
     }
     Ok(())
 }
