@@ -11,6 +11,8 @@ until said=$(sudo -n env PATH="$PATH" "${program:?}" status -- "${node:?}" 2>&1)
   if [ "$(date +%s)" -ge "$deadline" ]; then
     fail "the hook would not drain this worker: $program did not find it as $node within ${patience}s; correct node, or raise join_timeout"
   fi
+  [ "$said" = "${told-}" ] || printf 'waiting for the node to join: %s\n' "$said" | head -n 1
+  told=$said
   sleep 1
 done
 
