@@ -2,3 +2,4 @@
 
 mod drain;
 mod install;
+mod terraform;

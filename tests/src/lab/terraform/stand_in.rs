@@ -3,6 +3,9 @@
 //!
 //! It relies on the layout that `terraform fmt` gives.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
 use regex::{Captures, Regex};
 use serde_json::Value;
 
@@ -107,6 +110,9 @@ provisioner "local-exec" {{
     )
 }
 
+/// Compiled once, since that is slow in a debug build and holds up the simulated kubelets.
 fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("a valid pattern")
+    static COMPILED: Mutex<BTreeMap<String, Regex>> = Mutex::new(BTreeMap::new());
+    let compile = || Regex::new(pattern).expect("a valid pattern");
+    COMPILED.lock().unwrap().entry(pattern.into()).or_insert_with(compile).clone()
 }

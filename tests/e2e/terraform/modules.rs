@@ -1,0 +1,137 @@
+//! The modules' own work: checking inputs, installing, and the check on day one.
+
+use std::fs;
+
+use data_encoding::BASE64;
+
+use super::*;
+
+with_both_tools!(mistakes_fail_the_first_apply_and_text_stays_text, cloud_init_sets_up_the_shutdown_hook);
+
+async fn mistakes_fail_the_first_apply_and_text_stays_text(tool: &str) {
+    let lab = empty_cluster().await;
+    let mut workspace = lab.terraform(tool, "digitalocean").await;
+    workspace.set("workers", ["a", "b"]);
+
+    bad_inputs_fail_the_plan(&mut workspace).await;
+    the_check_finds_a_wrong_key_or_name(&lab, &mut workspace).await;
+    text_stays_text(&lab, &mut workspace).await;
+}
+
+const NODE: &str = "\"digitalocean://${digitalocean_droplet.this.id}\"";
+
+async fn bad_inputs_fail_the_plan(workspace: &mut Workspace<'_>) {
+    let (flags, program) = ("[\"--keep-available\"]", "\"${var.programs}/drainpipe-relay\"");
+    let key_in_place_of_path = "= { private_key_file = file(\"~/.ssh/id_ed25519\"), host =";
+    let mistakes = [
+        ("force                = false", "# no consent", "\"force\" is required"),
+        ("[var.public_key]", "[\"~/.ssh/id_ed25519.pub\"]", "must be a public key"),
+        (program, "\"no/such/file\"", "an existing file"),
+        (program, "\"https://downloads.invalid/relay\"", "sha256 must be"),
+        ("machine_id = digitalocean_droplet.this.id", "# no ID", "ssh needs machine_id"),
+        ("= { host =", "= { usr = \"ubuntu\", host =", "ssh takes host, user"),
+        ("= { host =", key_in_place_of_path, "is the path of the key"),
+        (NODE, "\"digitalocean://\"", "ssh needs node"),
+        (flags, "[\"--dry-run\"]", "flags takes"),
+        (flags, "[\"--timeout=1s; reboot\"]", "flags takes"),
+        (flags, "[]\non_shutdown = \"delete\"", "on_shutdown must be"),
+        ("program    = var.program", "on_shutdown = \"off\"", "The settings are written"),
+    ];
+    for (right, wrong, message) in mistakes {
+        let plan = workspace.edit(right, wrong).terraform().quiet().run("plan").await;
+        plan.exits(Exit::Failed).says(message).never_says("BEGIN OPENSSH");
+        workspace.edit(wrong, right);
+    }
+}
+
+async fn the_check_finds_a_wrong_key_or_name(lab: &Lab, workspace: &mut Workspace<'_>) {
+    let other = SshKey::generate(&lab.host, "other", "ed25519").await;
+    let apply = workspace.set("public_key", other.public).apply("").await;
+    apply.exits(Exit::Failed).says("cannot remove digitalocean://").says("authorized_keys");
+    workspace.set("public_key", lab.operator.public.as_str()).apply("").await.succeeds();
+
+    // No node's name, and another node's.
+    for (name, fails_on) in [("\"wroker\"", "a"), ("\"a\"", "b")] {
+        let wrong = format!("{name}\njoin_timeout = 0");
+        let apply = workspace.edit(NODE, &wrong).apply("").await.exits(Exit::Failed);
+        let check = format!("[\"{fails_on}\"].module.agent.terraform_data.check[\"worker\"] (remote-exec)");
+        apply.says(&format!("{check}: the hook would not drain this worker"));
+        workspace.edit(&wrong, NODE);
+    }
+    were_left_alone(lab, &["a", "b"]).await;
+}
+
+async fn text_stays_text(lab: &Lab, workspace: &mut Workspace<'_>) {
+    let witness = lab.dir().join("witness");
+    let text = format!(r#"it's "é" \n * $(touch {0}) `touch {0}`; touch {0} '"#, witness.display());
+    let provider_id = format!("lab://{text}");
+    lab.kubectl().run("delete node a").await.succeeds();
+    lab.node("a").provider_id(&provider_id).join().await;
+    let kubeconfig = lab.file(&text.replace('/', "_"), fs::read(lab.relay().kubeconfig()).unwrap());
+    let key = format!("{} {text}", lab.operator.public);
+
+    workspace.edit(NODE, &format!("var.name == \"a\" ? {} : {NODE}", json!(provider_id)));
+    workspace.edit("force ", &format!("kubeconfig = {}\n  force ", json!(kubeconfig)));
+    workspace.set("public_key", key.as_str()).apply("").await.succeeds();
+    // Only the controller's step can remove it now.
+    workspace.edit("self.input.on_worker", "[\"true\"]").set("workers", ["b"]).apply("").await.succeeds();
+
+    workspace.cloud.has_destroyed(&["a"], Fate::Removed);
+    assert!(fs::read_to_string(lab.relay().authorized_keys()).unwrap().lines().any(|line| line == key));
+    assert!(!witness.exists());
+}
+
+async fn cloud_init_sets_up_the_shutdown_hook(tool: &str) {
+    let lab = Lab::start().await;
+    let (relay, agent) = (lab.relay(), product("drainpipe-agent"));
+    let sum = lab.host.runner("sha256sum").arg(&agent).run("").await.succeeds().stdout[..64].to_owned();
+    let mut workspace = lab.terraform(tool, "autoscaling").await;
+    workspace.set("programs", json!(agent.parent())).set("user_data", "echo joined");
+    let mut boot = async |sha256: &str| {
+        workspace.set("agent", json!({"url": format!("file://{}", agent.display()), "sha256": sha256}));
+        workspace.apply("").await.succeeds();
+        let state: serde_json::Value = serde_json::from_str(&workspace.state()).unwrap();
+        let mut resources = state["resources"].as_array().unwrap().iter();
+        let template = resources.find(|resource| resource["name"] == "aws_launch_template_worker").unwrap();
+        let user_data =
+            template["instances"][0]["attributes"]["input"]["value"]["user_data"].as_str().unwrap();
+        let user_data = lab.file("user-data", BASE64.decode(user_data.as_bytes()).unwrap());
+        lab.host.runner("sh").arg(user_data).env("DRAINPIPE_ROOT", lab.node("w0").root()).run("").await
+    };
+    let installed = lab.node("w0").root().join("usr/local/bin/drainpipe-agent");
+
+    boot(&"0".repeat(64)).await.exits(Exit::Failed).says("was not installed");
+    assert!(!installed.exists());
+    boot(&sum).await.succeeds().says("joined");
+
+    // What systemd would do: run the installed relay with the installed settings, and later the agent's hook.
+    relay.stop().await;
+    let serve =
+        lab.host.runner(relay.root.join("usr/local/bin/drainpipe-relay")).env("DRAINPIPE_ROOT", &relay.root);
+    serve
+        .spawn(&format!("serve --listen {0} --advertise {0}", relay.address))
+        .wait_for("\"published\"")
+        .await;
+    lab.node("w0").runs(deployment("web").empty_dir()).await;
+    let powering_off = "case $* in *is-system-running*) echo stopping; exit 1 ;; *) echo 1 poweroff.target start waiting ;; esac";
+    script(workspace.bin.join("systemctl"), powering_off);
+    let hook = workspace.runner(installed).without_ssh_agent().env("DRAINPIPE_ROOT", lab.node("w0").root());
+    hook.run("shutdown").await.succeeds();
+
+    assert_eq!(lab.nodes().await, ["w1"]);
+    lab.settles_on("web", &["w1"]).await;
+}
+
+#[test]
+fn the_manual_quotes_the_examples() {
+    let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();
+    let examples =
+        read("terraform/examples/linode/main.tf") + &read("terraform/examples/digitalocean/worker/main.tf");
+    let manual = read("docs/terraform.md");
+    let blocks: Vec<_> =
+        manual.split("```hcl\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(!blocks.is_empty());
+    for block in blocks {
+        assert!(examples.contains(block), "no example has:\n{block}");
+    }
+}
