@@ -33,6 +33,11 @@ async fn the_node_stays_cordoned_until_it_is_ready() {
     .await;
     assert!(rig.node().is_cordoned().await);
 
+    // A `boot` that is still waiting does not keep the next shutdown from draining.
+    rig.worker.shut_down("reboot").await;
+    assert_eq!(rig.worker.journal("-u drainpipe-agent").await.output.matches("worker: drained").count(), 2);
+    rig.worker.boot().await;
+
     rig.worker.sh("cp /root/pods.conflist /etc/cni/net.d").await;
     rig.becomes_schedulable().await;
 }

@@ -38,6 +38,20 @@ async fn the_sandbox_can_read_the_kubeconfig_of_every_layout() {
 }
 
 #[tokio::test]
+async fn a_drop_in_opens_the_sandbox_as_the_manual_says() {
+    let rig = Rig::start().await;
+    rig.controller.write("/etc/drainpipe/relay.toml", "state_dir = '/srv'\nlisten = '0.0.0.0:722'");
+    let opening = "[Service]\nReadWritePaths=/srv\nCapabilityBoundingSet=CAP_NET_BIND_SERVICE\n";
+    rig.controller.run("systemctl restart drainpipe-relay").await.exits(Exit::Failed);
+
+    rig.controller.write("/etc/systemd/system/drainpipe-relay.service.d/override.conf", opening);
+    rig.controller.sh("systemctl daemon-reload; systemctl restart drainpipe-relay").await;
+
+    rig.relay_answers().await;
+    rig.controller.run("drainpipe-relay doctor").await.succeeds().says("10.77.0.2:722");
+}
+
+#[tokio::test]
 async fn a_drain_outlives_a_crash_and_a_restart_of_the_relay() {
     let rig = Rig::start().await;
     rig.runs(deployment("web")).await;

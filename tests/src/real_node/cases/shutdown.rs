@@ -130,6 +130,17 @@ async fn the_shutdown_goes_on_when_the_relay_is_silent() {
 }
 
 #[tokio::test]
+async fn the_shutdown_goes_on_when_the_api_server_is_silent() {
+    let rig = Rig::start().await;
+    rig.worker.write(AGENT_TOML, PATIENT);
+    rig.worker.sh("ip neighbour replace 10.77.0.1 lladdr 02:00:00:00:00:01 dev host0").await;
+
+    rig.worker.shut_down("poweroff").await;
+
+    rig.worker.journal("-u drainpipe-agent").await.says("error:").says("API server");
+}
+
+#[tokio::test]
 async fn the_shutdown_goes_on_when_the_node_is_already_gone() {
     let rig = Rig::start().await;
     rig.worker.write(AGENT_TOML, PATIENT);
