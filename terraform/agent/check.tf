@@ -1,8 +1,9 @@
 # The day-one check. It is not part of the hook, which a failure would taint, and Terraform skips a tainted hook.
 
 locals {
-  ssh    = module.ssh.connection
-  places = length(var.ssh) == 0 ? [] : var.controller == null ? ["worker"] : ["worker", "controller"]
+  ssh = module.ssh.connection
+  # for_each refuses a value that a sensitive address has had a part in.
+  places = nonsensitive(sensitive(length(var.ssh) == 0 ? [] : var.controller == null ? ["worker"] : ["worker", "controller"]))
 }
 
 module "check" {

@@ -38,6 +38,11 @@ variable "controller" {
   description = "The relay module's output of that name, for a hook that logs in to the controller as it does to the worker."
   type        = object({ host = string, host_key = optional(string) })
   default     = null
+
+  validation {
+    condition     = var.controller == null || can(regex("^\\S+$", var.controller.host))
+    error_message = "controller has no host. If the relay is installed by cloud-init, write { host = ADDRESS }."
+  }
 }
 
 variable "flags" {

@@ -1,6 +1,7 @@
 //! The modules' own work: checking inputs, installing, and the check on day one.
 
 use std::fs;
+use std::path::Path;
 
 use data_encoding::BASE64;
 
@@ -32,6 +33,7 @@ async fn bad_inputs_fail_the_plan(workspace: &mut Workspace<'_>) {
         ("= { host =", "= { usr = \"ubuntu\", host =", "ssh takes host, user"),
         ("= { host =", key_in_place_of_path, "is the path of the key"),
         (NODE, "\"digitalocean://\"", "ssh needs node"),
+        ("module.relay.controller", "{ host = null }", "controller has no host"),
         (flags, "[\"--dry-run\"]", "flags takes"),
         (flags, "[\"--timeout=1s; reboot\"]", "flags takes"),
         (flags, "[]\non_shutdown = \"delete\"", "on_shutdown must be"),
@@ -72,6 +74,8 @@ async fn text_stays_text(lab: &Lab, workspace: &mut Workspace<'_>) {
 
     workspace.edit(NODE, &format!("var.name == \"a\" ? {} : {NODE}", json!(provider_id)));
     workspace.edit("force ", &format!("kubeconfig = {}\n  force ", json!(kubeconfig)));
+    let pinned = format!("= {{ host_key = sensitive({}), host =", json!(workspace.cloud.host_key()));
+    workspace.edit("= { host =", &pinned);
     workspace.set("public_key", key.as_str()).apply("").await.succeeds();
     // Only the controller's step can remove it now.
     workspace.edit("self.input.on_worker", "[\"true\"]").set("workers", ["b"]).apply("").await.succeeds();
@@ -84,7 +88,7 @@ async fn text_stays_text(lab: &Lab, workspace: &mut Workspace<'_>) {
 async fn cloud_init_sets_up_the_shutdown_hook(tool: &str) {
     let lab = Lab::start().await;
     let (relay, agent) = (lab.relay(), product("drainpipe-agent"));
-    let sum = lab.host.runner("sha256sum").arg(&agent).run("").await.succeeds().stdout[..64].to_owned();
+    let sum = sha256(&lab, &agent).await;
     let mut workspace = lab.terraform(tool, "autoscaling").await;
     workspace.set("programs", json!(agent.parent())).set("user_data", "echo joined");
     let mut boot = async |sha256: &str| {
@@ -120,6 +124,32 @@ async fn cloud_init_sets_up_the_shutdown_hook(tool: &str) {
 
     assert_eq!(lab.nodes().await, ["w1"]);
     lab.settles_on("web", &["w1"]).await;
+
+    the_relay_installs_from_a_url(&lab, &mut workspace).await;
+}
+
+async fn sha256(lab: &Lab, file: &Path) -> String {
+    lab.host.runner("sha256sum").arg(file).run("").await.succeeds().stdout[..64].into()
+}
+
+async fn the_relay_installs_from_a_url(lab: &Lab, workspace: &mut Workspace<'_>) {
+    let program = workspace.dir.join("../../programs/drainpipe-relay");
+    let source = format!("\"file://{}\"\nsha256 = \"{}\"", program.display(), sha256(lab, &program).await);
+    workspace
+        .edit("\"${var.programs}/drainpipe-relay\"", &source)
+        .edit("force                = false", "force = true");
+    workspace
+        .edit("module \"agent\"", "output \"relay\" { value = module.relay.cloud_init }\nmodule \"agent\"");
+    workspace.apply("").await.succeeds();
+
+    let (user_data, other_root) =
+        (workspace.terraform().run("output -raw relay").await, lab.dir().join("other"));
+    let user_data = lab.file("user-data", user_data.succeeds().stdout);
+    lab.host.runner("sh").arg(user_data).env("DRAINPIPE_ROOT", &other_root).run("").await.succeeds();
+
+    for root in [&lab.relay().root, &other_root] {
+        assert!(fs::read_to_string(root.join("etc/drainpipe/relay.toml")).unwrap().contains("force = true"));
+    }
 }
 
 #[test]
