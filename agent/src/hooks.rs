@@ -1,6 +1,6 @@
 //! What systemd calls when the machine goes down, and when it has come up again.
 
-use std::{fs, time::Duration};
+use std::time::Duration;
 
 use drainpipe_shared::{
     Exit, Failure,
@@ -16,6 +16,7 @@ use tokio::{
 
 use crate::{
     client::Client,
+    kubelet::{boot_id, boot_of},
     settings::{OnShutdown, Settings},
 };
 
@@ -100,8 +101,7 @@ async fn lift_cordon(settings: &Settings, screen: &mut Screen) -> Outcome {
     let Some(node) = kubelet.node(&name).await?.filter(is_ours) else {
         return Ok(format!("{name}: not cordoned by the shutdown hook; nothing to do"));
     };
-    let boot_id = fs::read_to_string(settings.root.join("/proc/sys/kernel/random/boot_id")).ok();
-    if !is_ready(node, boot_id.as_deref()) {
+    if !is_ready(&node, boot_id(&settings.root).as_deref()) {
         let remedy = format!("look at the kubelet's log; then run: sudo drainpipe-agent uncordon {name}");
         return Err(Failure::new(Exit::Deadline, format!("{name} is not Ready"), remedy));
     }
@@ -114,9 +114,8 @@ async fn lift_cordon(settings: &Settings, screen: &mut Screen) -> Outcome {
 }
 
 /// After a quick reboot the Node still shows the Ready of the boot before.
-fn is_ready(node: Node, boot_id: Option<&str>) -> bool {
-    let status = node.status.unwrap_or_default();
-    let is_this_boot =
-        boot_id.is_none_or(|id| status.node_info.is_some_and(|info| info.boot_id == id.trim()));
-    is_this_boot && status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True")
+fn is_ready(node: &Node, boot_id: Option<&str>) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    (boot_id.is_none() || boot_of(node) == boot_id)
+        && conditions.any(|it| it.type_ == "Ready" && it.status == "True")
 }

@@ -1,7 +1,6 @@
 //! Who this machine is, by its kubelet's credentials, and the little that they may read.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -9,6 +8,7 @@ use std::{
 use drainpipe_shared::{
     Exit, Failure,
     discovery::{CONFIG_MAP, Entry, NAMESPACE},
+    files::{Root, inline_or_file},
     protocol::Proof,
     root_cause,
     signature::{self, KubeletCertificate},
@@ -19,6 +19,7 @@ use k8s_openapi::api::{
 };
 use kube::{
     Api, Client, Config,
+    api::ListParams,
     config::{AuthInfo, KubeConfigOptions, Kubeconfig},
 };
 use russh::keys::{PrivateKey, decode_secret_key};
@@ -121,6 +122,29 @@ impl Kubelet {
         ask(Api::all(self.api.clone()).get_opt(name)).await.map_err(|error| self.explain(error))
     }
 
+    /// Whether this machine has left the cluster. If the API server does not say, it has not.
+    pub async fn is_gone(&self, name: &str, boot_id: Option<&str>) -> Result<bool, Failure> {
+        if !matches!(self.node(name).await, Ok(None)) {
+            return Ok(false);
+        }
+        // Without the Node authorizer, as on MicroK8s, a kubelet can register under another name than its
+        // credentials have. There it may list the Nodes, too.
+        let nodes = ask(Api::<Node>::all(self.api.clone()).list(&ListParams::default().limit(100))).await;
+        let is_this_machine = |node: &Node| boot_id.is_some() && boot_of(node) == boot_id;
+        match nodes.into_iter().flatten().find(is_this_machine).and_then(|node| node.metadata.name) {
+            Some(other) if other != name => Err(Failure::new(
+                Exit::NoSuchNode,
+                format!(
+                    "the kubelet's credentials are those of {name}, but this machine is the node {other}"
+                ),
+                format!(
+                    "give it as NODE, or set node_name = \"{other}\" in agent.toml; either needs an operator's key"
+                ),
+            )),
+            found => Ok(found.is_none()),
+        }
+    }
+
     pub async fn published_relays(&self) -> Result<Vec<Entry>, Failure> {
         let entries: Vec<Entry> =
             match ask(Api::<ConfigMap>::namespaced(self.api.clone(), NAMESPACE).get(CONFIG_MAP)).await {
@@ -159,16 +183,15 @@ impl Kubelet {
     }
 }
 
-async fn ask<T>(call: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
-    timeout(API_TIMEOUT, call).await.unwrap_or_else(|_| Err(kube::Error::Service("no answer in 4 s".into())))
+/// What the kernel calls this boot; the kubelet reports it on the Node.
+pub fn boot_id(root: &Root) -> Option<String> {
+    std::fs::read_to_string(root.join("/proc/sys/kernel/random/boot_id")).ok().map(|id| id.trim().to_owned())
 }
 
-fn inline_or_file(base64: Option<&str>, path: Option<&str>) -> Result<Option<Vec<u8>>, String> {
-    match (base64, path) {
-        (Some(base64), _) => {
-            data_encoding::BASE64_MIME.decode(base64.as_bytes()).map(Some).map_err(|it| it.to_string())
-        }
-        (_, Some(path)) => fs::read(path).map(Some).map_err(|error| format!("{path}: {error}")),
-        _ => Ok(None),
-    }
+pub fn boot_of(node: &Node) -> Option<&str> {
+    Some(&node.status.as_ref()?.node_info.as_ref()?.boot_id)
+}
+
+async fn ask<T>(call: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    timeout(API_TIMEOUT, call).await.unwrap_or_else(|_| Err(kube::Error::Service("no answer in 4 s".into())))
 }

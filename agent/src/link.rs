@@ -11,7 +11,9 @@ use drainpipe_shared::{
     discovery::Address,
     protocol::{self, AGENT_USER, KEEPALIVE_INTERVAL, KEEPALIVES_MISSED, Reader, SUBSYSTEM},
     root_cause,
+    text::few,
 };
+use futures::{StreamExt, stream::FuturesUnordered};
 use russh::{
     ChannelStream,
     client::{self, Config, Handle, Handler, Msg},
@@ -20,12 +22,15 @@ use russh::{
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     io::{AsyncWriteExt, ReadHalf, WriteHalf},
-    time::{Instant, timeout_at},
+    time::{Instant, sleep, timeout_at},
 };
 
 use crate::relays::Relays;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
+
+/// The others get this head start on the relay that was just lost.
+const HEAD_START: Duration = Duration::from_millis(500);
 
 pub struct Link {
     pub address: Address,
@@ -60,6 +65,31 @@ impl Handler for HostKeyCheck {
 }
 
 impl Link {
+    /// Tries the relays side by side, so that a stale entry costs no time.
+    pub async fn to_any(relays: &Relays, lost: Option<&Address>, give_up: Instant) -> Result<Self, Miss> {
+        let attempt = async |address: &Address| {
+            if lost == Some(address) && relays.addresses.len() > 1 {
+                sleep(HEAD_START).await;
+            }
+            Self::open(relays, address, give_up).await
+        };
+        let mut attempts: FuturesUnordered<_> = relays.addresses.iter().map(attempt).collect();
+        let mut misses = Vec::new();
+        while let Some(attempt) = attempts.next().await {
+            match attempt {
+                Ok(link) => return Ok(link),
+                Err(miss) => misses.push(miss),
+            }
+        }
+        let cause = format!(
+            "no relay could be reached and trusted: {}",
+            few(misses.iter().map(|miss| &miss.failure.cause))
+        );
+        let remedy = misses.iter().max_by_key(|miss| miss.untrusted).map(|miss| miss.failure.remedy.clone());
+        let untrusted = misses.iter().all(|miss| miss.untrusted);
+        Err(Miss { failure: Failure::new(Exit::Unreachable, cause, remedy.unwrap_or_default()), untrusted })
+    }
+
     pub async fn open(relays: &Relays, address: &Address, give_up: Instant) -> Result<Self, Miss> {
         let verdict = Arc::new(OnceLock::new());
         let check =

@@ -1,8 +1,9 @@
-//! The agent: who am I (`kubelet`), where is a relay (`relays`, `known_hosts`), sign (`keys`), send (`link`),
-//! and ask again if the relay is lost (`client`). `hooks` is what systemd calls.
+//! The agent: who am I (`kubelet`), where is a relay (`relays`, `known_hosts`), sign and send (`keys`, `link`,
+//! `exchange`), and ask again if the relay is lost (`client`). `hooks` is what systemd calls.
 
 mod client;
 mod doctor;
+mod exchange;
 mod hooks;
 mod install;
 mod keys;

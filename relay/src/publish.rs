@@ -98,9 +98,9 @@ async fn write(cluster: &Cluster, entry: &Entry) -> kube::Result<()> {
         bindings.patch(READERS, &params, &Patch::Apply(binding)).await?;
     }
 
-    // Each relay is its own field manager, so none disturbs another's entry; and one that moves takes its old
-    // entry along. A write that changes nothing does not reach etcd.
-    let manager = format!("{MANAGER} {}", entry.host_key.fingerprint(Default::default()));
+    // Each entry has its own field manager, so no relay disturbs another's. A write that changes nothing does not
+    // reach etcd.
+    let manager: String = format!("{MANAGER} {}", entry.name()).chars().take(128).collect();
     let data = json!({entry.name(): entry.to_string()});
     let map =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CONFIG_MAP}, "data": data});

@@ -175,11 +175,12 @@ fn trouble(status: core::PodStatus) -> Option<Trouble> {
 
 impl From<policy::PodDisruptionBudget> for Budget {
     fn from(policy::PodDisruptionBudget { metadata, spec, status }: policy::PodDisruptionBudget) -> Self {
-        let status = status.unwrap_or_default();
+        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
         let fault = status.conditions.into_iter().flatten().find(|it| it.reason == "SyncFailed");
         Self {
             version: version(&metadata),
-            selector: spec.and_then(|spec| spec.selector?.try_into().ok()),
+            selector: spec.selector.and_then(|selector| selector.try_into().ok()),
+            always_frees_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
             allows: status.disruptions_allowed > 0 && status.observed_generation >= metadata.generation,
             healthy: status.current_healthy,
             needed: status.desired_healthy,

@@ -49,7 +49,7 @@ pub async fn run(
             follow(Api::<core::PersistentVolume>::all(client), current, |it| send(Update::Volumes(it))).await
         }
         Feed::Attachments => {
-            follow(Api::<storage::VolumeAttachment>::all(client), cached, |it| send(Update::Attachments(it)))
+            follow(Api::<storage::VolumeAttachment>::all(client), current, |it| send(Update::Attachments(it)))
                 .await
         }
         Feed::Peers(peers) => {

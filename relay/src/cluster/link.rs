@@ -27,6 +27,8 @@ use tokio::{
 };
 use tower::{BoxError, ServiceBuilder, ServiceExt, timeout::Timeout, util::BoxCloneSyncService};
 
+use super::tls;
+
 /// The API server allows 100 streams on a connection: these calls, and these watches.
 const CALLS_PER_REQUEST: usize = 64;
 const WATCHES_PER_CONNECTION: usize = 32;
@@ -181,7 +183,7 @@ fn throttled_for(response: &Response<Incoming>) -> Option<Duration> {
 }
 
 async fn transport(kubeconfig: &Path) -> Result<Transport, BoxError> {
-    let config =
+    let mut config =
         Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default())
             .await?;
 
@@ -189,7 +191,7 @@ async fn transport(kubeconfig: &Path) -> Result<Transport, BoxError> {
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     let mut tls =
-        HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+        HttpsConnectorBuilder::new().with_tls_config(tls::client_config(&mut config)?).https_or_http();
     if let Some(name) = config.tls_server_name.clone() {
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
     }

@@ -5,6 +5,7 @@ mod convert;
 pub mod feeds;
 mod link;
 pub mod node_events;
+mod tls;
 
 use std::{fmt::Debug, path::Path, sync::Arc, time::Duration};
 

@@ -17,7 +17,7 @@ use drainpipe_shared::{
 };
 use driver::Driver;
 use narrator::Narrator;
-use tokio::time::{Instant, interval, sleep};
+use tokio::time::{interval, sleep};
 
 use crate::{
     cluster::Cluster,
@@ -26,8 +26,10 @@ use crate::{
     trust::Grant,
 };
 
-/// After this long without the API server, a request that has changed nothing fails, and an agent moves on.
+/// After this long without the API server, a request that has changed nothing fails.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(20);
+/// An agent is sent on sooner: another controller's API server may be up.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Where events go. It must not block: a slow reader cannot be allowed to hold up a drain.
 pub type Sink<'a> = &'a (dyn Fn(Event) + Sync);
@@ -103,6 +105,9 @@ fn nothing_to_do(request: &Request) -> String {
         (Target::Everything, Verb::Status) => "no node is cordoned".into(),
         (Target::Everything, _) => "the cluster has no workers; nothing to do".into(),
         (Target::Planned(_), _) => "the plan destroys no node of this cluster; nothing to do".into(),
+        (Target::Named(names), _) if names.len() == 1 => {
+            format!("{} matches no node; nothing to do", names[0])
+        }
         _ => "no such node is in the cluster; nothing to do".into(),
     }
 }
@@ -110,7 +115,7 @@ fn nothing_to_do(request: &Request) -> String {
 /// A destroy provisioner cannot be given a new flag, so the remedy is a whole command to run beside it.
 fn refuse(request: &Request, nodes: &[String], losses: Vec<Loss>, sink: Sink) -> Failure {
     let mut accepting = request.clone();
-    let reasons = count(losses.len(), "reason");
+    let reasons = if losses.len() == 1 { "reason".into() } else { count(losses.len(), "reason") };
     for Loss { node, consent, reason, .. } in losses {
         consent.give(&mut accepting.drain);
         sink(Event::Refused { node, reason, flag: consent.flag().into() });
@@ -132,12 +137,14 @@ async fn watch_link(cluster: &Cluster, grant: &Grant, narrator: &Narrator<'_>, s
     let mut told = false;
     let mut ticks = interval(Duration::from_millis(500));
     loop {
-        let now: Instant = ticks.tick().await;
+        let now = ticks.tick().await;
+        let patience = match grant.can_hand_over() {
+            true if narrator.has_begun() => Some(OUTAGE_PATIENCE),
+            true => Some(HANDOVER_PATIENCE),
+            false => (!narrator.has_begun()).then_some(OUTAGE_PATIENCE),
+        };
         match cluster.outage() {
-            Some(outage)
-                if now > outage.since + OUTAGE_PATIENCE
-                    && (grant.can_hand_over() || !narrator.has_begun()) =>
-            {
+            Some(outage) if patience.is_some_and(|patience| now > outage.since + patience) => {
                 return Failure::new(
                     if grant.can_hand_over() { Exit::Unreachable } else { Exit::Failed },
                     format!("the relay cannot reach the API server: {}", outage.cause),

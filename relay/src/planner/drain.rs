@@ -223,8 +223,9 @@ impl<'a> Planner<'a> {
     fn replaced(&self, survey: &Survey) -> Result<&'static str, Failure> {
         let Survey { snapshot, subject, .. } = *survey;
         let we_deleted_it = snapshot.attempt(Call::DeleteNode, &subject.node.uid).is_some();
-        let old_pods =
-            survey.tenants.iter().any(|(it, fate)| fate.holds_up_drain() && it.seen < subject.confirmed);
+        // After an interruption there is no telling whose the pods are, so there must be none.
+        let may_be_old = |seen| !we_deleted_it || seen < subject.confirmed;
+        let old_pods = survey.tenants.iter().any(|(it, fate)| fate.holds_up_drain() && may_be_old(it.seen));
         if self.orders.verb.deletes_nodes() && !old_pods && (we_deleted_it || self.orders.resumed) {
             return Ok("removed");
         }

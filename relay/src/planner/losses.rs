@@ -12,6 +12,8 @@ use super::{
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
+const EMBEDDED_ETCD_LABEL: &str = "node-role.kubernetes.io/etcd";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Consent {
     BarePod,
@@ -118,15 +120,15 @@ pub fn all(survey: &Survey, orders: &Orders, wanted: impl Fn(Consent) -> bool) -
         ));
     }
     if orders.verb.deletes_nodes() && node.control_plane && wanted(Consent::ControlPlane) {
-        let reason = "this is a control-plane node, and its etcd member would stay in the cluster";
-        losses.push(loss(
-            Consent::ControlPlane,
-            "a control-plane node; its etcd member stays".into(),
-            reason.into(),
-        ));
+        let etcd = match node.labels.contains_key(EMBEDDED_ETCD_LABEL) {
+            true => "k3s and RKE2 remove its etcd member with it, so check the quorum",
+            false => "its etcd member stays in the cluster",
+        };
+        let what = format!("a control-plane node; {etcd}");
+        losses.push(loss(Consent::ControlPlane, what.clone(), format!("this is {what}")));
     }
     if node.unreachable && wanted(Consent::AssumeDown) {
-        let pods = survey.pods(|fate| fate != Fate::CountsAsGone).filter(|pod| survey.is_stateful(pod));
+        let pods = survey.pods(|_| true).filter(|pod| survey.is_stateful(pod));
         let mut state: BTreeSet<String> = pods.map(|pod| pod.workload.to_string()).collect();
         let attached =
             survey.snapshot.attachments_on(&node.name).map(|it| it.volume.as_ref().unwrap_or(&it.name));
@@ -175,7 +177,8 @@ pub fn local_volumes(snapshot: &Snapshot) -> HashMap<&str, Vec<&Volume>> {
     local
 }
 
-/// The nodes of the request that hold the volume, unless it has a copy on some other node.
+/// The nodes of the request that hold the volume, unless its driver keeps a copy on some other node.
+/// Nothing copies a `local` or `hostPath` volume: its data may be on any of the nodes that it allows.
 fn homes<'a>(volume: &Volume, by_name: &HashMap<&str, &'a Node>, snapshot: &'a Snapshot) -> Vec<&'a Node> {
     let mut homes = BTreeMap::new();
     for term in &volume.affinity {
@@ -185,7 +188,11 @@ fn homes<'a>(volume: &Volume, by_name: &HashMap<&str, &'a Node>, snapshot: &'a S
         let nodes: Vec<&Node> = match term.labels.iter().map(|(_, values)| values).find(names_nodes) {
             Some(values) => {
                 let nodes = values.iter().map(|value| by_name.get(value.as_str()).copied());
-                nodes.collect::<Option<_>>().unwrap_or_default()
+                if volume.on_host {
+                    nodes.flatten().collect()
+                } else {
+                    nodes.collect::<Option<_>>().unwrap_or_default()
+                }
             }
             None => {
                 let of_one_node =
@@ -200,7 +207,7 @@ fn homes<'a>(volume: &Volume, by_name: &HashMap<&str, &'a Node>, snapshot: &'a S
                 subjects.into_iter().flatten().map(|subject| &subject.node).filter(|node| has(node)).collect()
             }
         };
-        if nodes.is_empty() {
+        if nodes.is_empty() && !volume.on_host {
             return Vec::new();
         }
         homes.extend(nodes.into_iter().map(|node| (&node.name, node)));

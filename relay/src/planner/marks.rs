@@ -75,8 +75,10 @@ pub fn apply(node: &Node, marks: Marks) -> Option<NodePatch> {
     let (by, purpose) = (Some(ACTORS[marks.by as usize]), Some(marks.purpose.name()));
     let standing = |by, purpose| (rank(&ACTORS, by), rank(&PURPOSES, purpose));
     let mut labels = Vec::new();
-    // Labels on a schedulable node were left by `kubectl uncordon`, and mean nothing.
-    if !node.cordoned || standing(cordoned_by(node), cordoned_for(node)) < standing(by, purpose) {
+    // Labels on a schedulable node were left by `kubectl uncordon`, and mean nothing. But a kubelet can uncordon
+    // too, and must not come to own an operator's taints that way.
+    let is_stale = !node.cordoned && !node.taints.iter().any(is_ours);
+    if is_stale || standing(cordoned_by(node), cordoned_for(node)) < standing(by, purpose) {
         labels.extend([(CORDONED_BY_LABEL, by), (CORDONED_FOR_LABEL, purpose)]);
     }
     if marks.no_balancers && !node.labels.contains_key(NO_BALANCERS_LABEL) {
@@ -106,12 +108,13 @@ pub fn lift(node: &Node, actor: Actor) -> Option<NodePatch> {
     if label(&node.labels, NO_BALANCERS_LABEL) == Some(OURS) {
         labels.push((NO_BALANCERS_LABEL, None));
     }
-    let is_ours = |taint: &Taint| {
-        [DRAINING_TAINT, OUT_OF_SERVICE_TAINT].contains(&&*taint.key) && taint.value.as_deref() == Some(OURS)
-    };
     let taints = node.taints.iter().filter(|taint| !is_ours(taint)).cloned().collect();
     let cordoned = node.cordoned && node.cordoned_by_other && actor != Actor::Operator;
     NodePatch { version: node.version, cordoned, labels, taints }.unless_idle(node)
+}
+
+fn is_ours(taint: &Taint) -> bool {
+    [DRAINING_TAINT, OUT_OF_SERVICE_TAINT].contains(&&*taint.key) && taint.value.as_deref() == Some(OURS)
 }
 
 fn label<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {

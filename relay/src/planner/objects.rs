@@ -159,11 +159,18 @@ pub struct Budget {
     pub healthy: i32,
     pub needed: i32,
     pub expected: i32,
+    /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
+    pub always_frees_unready: bool,
     /// Why its controller cannot work the numbers out.
     pub fault: Option<String>,
 }
 
 impl Budget {
+    /// Whether a pod that is not ready may go without using the budget up.
+    pub fn frees_unready(&self) -> bool {
+        self.always_frees_unready || self.healthy >= self.needed && self.needed > 0
+    }
+
     pub fn selects(&self, pod: &Pod) -> bool {
         self.key.0 == pod.namespace() && self.selector.as_ref().is_some_and(|it| it.matches(&pod.labels))
     }

@@ -121,7 +121,7 @@ impl<'a> Planner<'a> {
             return obstacle.because("stale", "Kubernetes has yet to count its latest change".into());
         }
         let unready: Vec<&Pod> = held.iter().copied().filter(|pod| !pod.ready).collect();
-        if !unready.is_empty() && healthy < needed.max(1) {
+        if !unready.is_empty() && !budget.frees_unready() {
             let detail =
                 format!("it holds {} although that is not ready", few(unready.iter().map(|pod| &pod.name)));
             let remedy = "mend the pod, or set `unhealthyPodEvictionPolicy: AlwaysAllow` on the budget";

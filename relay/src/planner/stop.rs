@@ -111,7 +111,7 @@ impl<'a> Planner<'a> {
     pub(super) fn foresee(&self, pod: &Pod) -> Option<&'static Rebuff> {
         match self.guards(pod)[..] {
             _ if self.orders.drain.disable_eviction || pod.deletion.is_some() => None,
-            [budget] if budget.allows || !pod.ready && budget.healthy >= budget.needed => None,
+            [budget] if budget.allows || !pod.ready && budget.frees_unready() => None,
             [] => None,
             [_] => Some(&Rebuff::Budget),
             _ => Some(&Rebuff::SeveralBudgets),

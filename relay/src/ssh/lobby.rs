@@ -4,9 +4,11 @@ use std::{
     collections::HashMap,
     net::{IpAddr, Ipv6Addr},
     sync::{Arc, Mutex, PoisonError, Weak},
+    time::Duration,
 };
 
 use drainpipe_shared::Failure;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 /// Connections that have not yet proved anything.
@@ -14,12 +16,16 @@ const MAX_WAITING: usize = 256;
 const MAX_WAITING_PER_SOURCE: usize = 64;
 /// Requests of a node that has no operator behind it.
 const MAX_REQUESTS_PER_NODE: usize = 4;
+/// What such a node may add to the audit log: about a hundred requests at once, and then two a minute.
+const KIB_AT_ONCE: u32 = 256;
+const TIME_PER_KIB: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Lobby {
     /// For each source, the oldest first.
     waiting: Mutex<HashMap<IpAddr, Vec<Weak<CancellationToken>>>>,
-    seats: Mutex<HashMap<String, Seat>>,
+    /// For each node: its running requests, and when its use of the audit log is forgotten.
+    accounts: Mutex<HashMap<String, (Seat, Instant)>>,
 }
 
 /// A place in the lobby, for as long as it is held.
@@ -57,16 +63,23 @@ impl Lobby {
         Some(Ticket(ticket))
     }
 
-    pub fn seat(&self, node: &str) -> Result<Seat, Failure> {
-        let mut seats = self.seats.lock().unwrap_or_else(PoisonError::into_inner);
+    /// `audited` is the size of what the request will put into the audit log, which may share etcd's disk.
+    pub fn seat(&self, node: &str, audited: usize) -> Result<Seat, Failure> {
+        let now = Instant::now();
+        let mut accounts = self.accounts.lock().unwrap_or_else(PoisonError::into_inner);
         // The map's own reference is the one that does not count.
-        seats.retain(|_, seat| Arc::strong_count(seat) > 1);
-        let seat = seats.entry(node.to_owned()).or_default();
-        if Arc::strong_count(seat) > MAX_REQUESTS_PER_NODE {
-            let cause = format!("node {node} has {MAX_REQUESTS_PER_NODE} requests running already");
-            return Err(Failure::failed(cause, "wait for one of them to end"));
-        }
-        Ok(seat.clone())
+        accounts.retain(|_, (seat, paid_off)| Arc::strong_count(seat) > 1 || *paid_off > now);
+        let (seat, paid_off) = accounts.entry(node.to_owned()).or_insert((Seat::default(), now));
+        let debt = paid_off.saturating_duration_since(now) + TIME_PER_KIB * audited.div_ceil(1024) as u32;
+        let cause = if Arc::strong_count(seat) > MAX_REQUESTS_PER_NODE {
+            format!("node {node} has {MAX_REQUESTS_PER_NODE} requests running already")
+        } else if debt > TIME_PER_KIB * KIB_AT_ONCE {
+            format!("node {node} has asked for too much in too short a time")
+        } else {
+            *paid_off = now + debt;
+            return Ok(seat.clone());
+        };
+        Err(Failure::failed(cause, "wait a minute, or ask as an operator"))
     }
 }
 
@@ -93,10 +106,20 @@ mod tests {
     #[test]
     fn a_node_gets_its_seat_back() {
         let lobby = Lobby::default();
-        let mut seats: Vec<Seat> = std::iter::from_fn(|| lobby.seat("w0").ok()).collect();
+        let mut seats: Vec<Seat> = std::iter::from_fn(|| lobby.seat("w0", 0).ok()).collect();
         assert_eq!(seats.len(), MAX_REQUESTS_PER_NODE);
-        assert!(lobby.seat("w1").is_ok());
+        assert!(lobby.seat("w1", 0).is_ok());
         seats.pop();
-        assert!(lobby.seat("w0").is_ok());
+        assert!(lobby.seat("w0", 0).is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_node_cannot_fill_the_audit_log() {
+        let lobby = Lobby::default();
+        assert!(lobby.seat("w0", 1 << 20).is_err());
+        assert_eq!(std::iter::from_fn(|| lobby.seat("w0", 2048).ok().map(drop)).count(), 128);
+        assert!(lobby.seat("w0", 0).is_ok() && lobby.seat("w1", 2048).is_ok());
+        tokio::time::advance(Duration::from_secs(20)).await;
+        assert!(lobby.seat("w0", 2048).is_ok() && lobby.seat("w0", 2048).is_err());
     }
 }

@@ -12,7 +12,7 @@ use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 use drainpipe_shared::{
     Exit, Failure,
     event::Outcome,
-    protocol::{KEEPALIVE_INTERVAL, KEEPALIVES_MISSED},
+    protocol::{self, KEEPALIVE_INTERVAL, KEEPALIVES_MISSED},
     text::printable,
 };
 use lobby::{Lobby, Ticket};
@@ -168,7 +168,8 @@ impl Server {
         input: ChannelReadHalf,
         hung_up: &CancellationToken,
     ) -> Outcome {
-        let _seat = call.caller.lone_node().map(|node| self.lobby.seat(node)).transpose()?;
+        let audited = if call.request.changes_cluster() { protocol::line(&call.evidence).len() } else { 0 };
+        let _seat = call.caller.lone_node().map(|node| self.lobby.seat(node, audited)).transpose()?;
         let through_agent = call.evidence.is_some();
         let cancelled = async {
             tokio::select! {

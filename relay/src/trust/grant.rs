@@ -26,7 +26,8 @@ enum Scope {
     All,
     /// An operator's `nodes=`, and the node that `self` stands for.
     Patterns(String, Option<String>),
-    Itself(String),
+    /// A node, and what is wrong with the operator's key that it offered too.
+    Itself(String, Option<Failure>),
 }
 
 impl Grant {
@@ -58,8 +59,9 @@ impl Scope {
     fn check(&self, node: &str) -> Result<(), Failure> {
         match self {
             Self::All => Ok(()),
-            Self::Itself(own) if own == node => Ok(()),
-            Self::Itself(own) => Err(Failure::unauthorized(
+            Self::Itself(own, _) if own == node => Ok(()),
+            Self::Itself(_, Some(why_no_key)) => Err(why_no_key.clone()),
+            Self::Itself(own, None) => Err(Failure::unauthorized(
                 format!("node {own} may act only on itself, not on {node}"),
                 "ask as an operator: forward an SSH agent with an authorized key, or give --identity",
             )),
@@ -97,10 +99,11 @@ pub fn authorize(caller: &Caller, mut request: Request, settings: &Settings) -> 
             match (by_key, own) {
                 (Ok(scope), _) => (scope, Actor::Operator),
                 // Whoever offered a key meant to use it, and needs to hear what is wrong with it.
-                (Err(why_not), Some(own)) => (
-                    as_node(own, &mut request, settings).map_err(|failure| why_not.unwrap_or(failure))?,
-                    Actor::Node,
-                ),
+                (Err(why_not), Some(own)) => {
+                    as_node(own, &mut request, settings)
+                        .map_err(|failure| why_not.clone().unwrap_or(failure))?;
+                    (Scope::Itself(own.clone(), why_not), Actor::Node)
+                }
                 (Err(why_not), None) => return Err(why_not.unwrap_or_else(unsigned)),
             }
         }
@@ -126,8 +129,7 @@ fn as_operator(operator: &Operator, own: Option<&String>, request: &Request) -> 
     Ok(scope)
 }
 
-fn as_node(own: &str, request: &mut Request, settings: &Settings) -> Result<Scope, Failure> {
-    let scope = Scope::Itself(own.to_owned());
+fn as_node(own: &str, request: &mut Request, settings: &Settings) -> Result<(), Failure> {
     let denied = |what: &str| {
         Err(Failure::unauthorized(
             format!("node {own} may not {what} without an operator's key"),
@@ -136,7 +138,9 @@ fn as_node(own: &str, request: &mut Request, settings: &Settings) -> Result<Scop
     };
     match &request.target {
         Target::Selected(_) | Target::Planned(_) | Target::Everything => return denied("act on other nodes"),
-        Target::Own(name) => scope.check(name)?,
+        Target::Named(names) if names.len() > 1 => return denied("act on several nodes"),
+        Target::Own(name) => Scope::Itself(own.to_owned(), None).check(name)?,
+        // It may be an address or a provider ID of its own, which only the cluster can tell.
         Target::Named(_) | Target::Resumed(_) => {}
     }
     if request.verb == Verb::Teardown {
@@ -144,7 +148,7 @@ fn as_node(own: &str, request: &mut Request, settings: &Settings) -> Result<Scop
     }
     if request.verb == Verb::Remove && !settings.allow_self_removal {
         if request.occasion != Some(Occasion::Shutdown) {
-            return denied("remove a node, even itself (the relay's allow_self_removal is off),");
+            return denied("`remove` (allow_self_removal is off)");
         }
         // The machine is going down regardless, and its pods should still move.
         request.verb = Verb::Drain;
@@ -153,5 +157,5 @@ fn as_node(own: &str, request: &mut Request, settings: &Settings) -> Result<Scop
     if request.drain.assume_down {
         return denied("use --assume-down");
     }
-    Ok(scope)
+    Ok(())
 }

@@ -12,7 +12,7 @@ pub use client_ca::{ClientCa, read_client_ca};
 use drainpipe_shared::{
     Failure,
     protocol::Signed,
-    signature::{KubeletCertificate, OperatorKey, signer},
+    signature::{KubeletCertificate, OperatorKey, is_untouched, signer},
     text::few,
 };
 pub use grant::{Grant, authorize};
@@ -82,7 +82,15 @@ pub async fn authenticate(
         Some(proof) => {
             let key: OperatorKey = proof.credential.parse().map_err(|_| forged())?;
             signer(&proof.signature, message).filter(|signer| signer == key.key()).ok_or_else(forged)?;
-            operator(&[key], source, settings).map_err(Some)
+            match operator(&[key], source, settings) {
+                Ok(operator) if operator.needs_touch && is_untouched(&proof.signature) => {
+                    Err(Some(Failure::unauthorized(
+                        format!("the security key {} signed without a touch", operator.name),
+                        "use a key that asks for one, or add no-touch-required to its line in authorized_keys",
+                    )))
+                }
+                admitted => admitted.map_err(Some),
+            }
         }
         None if offered.is_empty() => Err(None),
         // The caller has signed with none of these, so even one that is acceptable proves nothing.

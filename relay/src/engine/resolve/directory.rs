@@ -45,6 +45,17 @@ impl<'a> Directory<'a> {
         distinct(self.by_host(&alias).chain(find(&self.ids, &alias)).chain(self.by_id(&alias)))
     }
 
+    /// Whether `alias` has more in common with the node than a first label. When the machine that was meant may be
+    /// gone, `w2` could as well be all that is left of another `w2.example`.
+    pub fn surely_names(&self, alias: &str, node: &Node) -> bool {
+        let alias = canonical(alias);
+        // AWS makes the first label from the address.
+        let spells =
+            |address: &String| short(&alias).unwrap_or(&alias) == format!("ip-{}", address.replace('.', "-"));
+        let mut exact = find(&self.hosts, &alias).chain(find(&self.ids, &alias)).chain(self.by_id(&alias));
+        exact.any(|other| other.name == node.name) || node.addresses.iter().any(spells)
+    }
+
     /// Names and addresses are used again, so they count only where a provider ID cannot decide.
     pub fn by_machine(&self, machine: &Machine) -> Vec<&'a Node> {
         let id = machine.provider_id.as_deref().map(canonical).unwrap_or_default();
@@ -142,6 +153,19 @@ mod tests {
         ] {
             assert_eq!(names(Directory::new(&nodes).by_alias(alias)), expected, "{alias}");
         }
+    }
+
+    #[test]
+    fn a_shared_first_label_alone_is_not_sure() {
+        let nodes = nodes();
+        let directory = Directory::new(&nodes);
+        assert!(directory.surely_names("ip-10-0-0-1.ec2.internal", &nodes[0]));
+        assert!(
+            directory.surely_names("W2.example.org", &nodes[1]) && directory.surely_names("42", &nodes[1])
+        );
+        assert!(
+            !directory.surely_names("w2", &nodes[1]) && !directory.surely_names("w3.example.org", &nodes[2])
+        );
     }
 
     #[test]

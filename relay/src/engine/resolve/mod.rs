@@ -44,11 +44,17 @@ pub async fn subjects(cluster: &Cluster, grant: &Grant, sink: Sink<'_>) -> Resul
             nodes => nodes,
         },
         Target::Everything => {
-            let is_meant = |node: &Node| match request.verb {
-                Verb::Teardown => !node.control_plane,
-                _ => (node.cordoned || marks::cordoned_by(node).is_some()) && grant.check(&node.name).is_ok(),
-            };
-            finder.list(ListParams::default()).await?.into_iter().filter(is_meant).collect()
+            let nodes = finder.list(ListParams::default()).await?.into_iter();
+            if request.verb == Verb::Teardown {
+                let (kept, workers): (Vec<Node>, _) = nodes.partition(|node| node.control_plane);
+                // A kubelet can give itself some of the labels, so the list is worth a look.
+                kept.iter()
+                    .for_each(|node| sink(Event::note_on(&node.name, "stays, as a control-plane node")));
+                workers
+            } else {
+                let is_marked = |node: &Node| node.cordoned || marks::cordoned_by(node).is_some();
+                nodes.filter(|node| is_marked(node) && grant.check(&node.name).is_ok()).collect()
+            }
         }
     };
     nodes.iter().try_for_each(|node| grant.check(&node.name))?;
@@ -103,9 +109,14 @@ impl Finder<'_> {
             match only_one(name, directory.by_alias(name))? {
                 Some(node) => {
                     grant.check(&node.name)?;
+                    if may_be_absent && !directory.surely_names(name, node) {
+                        return Err(unsure(name, node));
+                    }
                     (self.sink)(Event::note(format!("{name} is node {}", node.name)));
                     nodes.push(node.clone());
                 }
+                // The result says it of a lone name.
+                None if may_be_absent && names.len() == 1 => {}
                 None if may_be_absent => (self.sink)(Event::note(format!("{name} matches no node"))),
                 None => {
                     let visible =
@@ -124,6 +135,11 @@ impl Finder<'_> {
         for machine in machines {
             let resource = &machine.resource;
             let node = only_one(resource, directory.by_machine(machine))?;
+            let mut aliases = machine.provider_id.iter().chain(&machine.names);
+            if let Some(node) = node.filter(|node| !aliases.any(|alias| directory.surely_names(alias, node)))
+            {
+                return Err(unsure(resource, node));
+            }
             (self.sink)(Event::note(match node {
                 None => format!("{resource} is no node of this cluster; skipped"),
                 Some(Node { name, .. }) if machine.replaced_first => format!(
@@ -148,6 +164,16 @@ fn only_one<'a>(asked: &str, mut matches: Vec<&'a Node>) -> Result<Option<&'a No
         ));
     }
     Ok(matches.pop())
+}
+
+fn unsure(asked: &str, node: &Node) -> Failure {
+    Failure::usage(
+        format!(
+            "{asked} shares only a short host name with node {}, which may be another machine",
+            node.name
+        ),
+        "nothing was changed; if that node is meant, give its exact name, an address or its provider ID",
+    )
 }
 
 fn no_such_node(asked: &str, nodes: Option<String>) -> Failure {

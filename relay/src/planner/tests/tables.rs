@@ -60,6 +60,8 @@ fn a_volume_is_local_when_only_nodes_of_the_request_can_mount_it() {
         (&["w0"], volume(true, &[("zone", &["a"])]), 1),
         (&["w0"], volume(false, &[("zone", &["a"])]), 0),
         (&["w0"], volume(true, &[(HOSTNAME_LABEL, &["w1"])]), 0),
+        (&["w0"], volume(true, &[(HOSTNAME_LABEL, &["w0", "w1"])]), 1),
+        (&["w0"], volume(true, &[(HOSTNAME_LABEL, &["w1"]), (HOSTNAME_LABEL, &["w0"])]), 1),
         (&["w0"], volume(false, &[(HOSTNAME_LABEL, &["w0", "w1"])]), 0),
         (&["w0"], volume(false, &[(HOSTNAME_LABEL, &["w0"]), (HOSTNAME_LABEL, &["w1"])]), 0),
         (&["w0", "w1"], volume(false, &[(HOSTNAME_LABEL, &["w0", "w1"])]), 2),
@@ -95,4 +97,17 @@ fn a_cordon_passes_only_to_a_stronger_caller() {
     let by_operator = cordon(&cordon(&by_node, Actor::Operator), Actor::Node);
     assert_eq!(marks::cordoned_by(&by_operator), Some("operator"));
     assert!(!marks::yields_to(&by_operator, Actor::Node));
+}
+
+#[test]
+fn a_node_that_clears_its_own_cordon_cannot_have_an_operators_taints_lifted() {
+    let marks =
+        |by, taint| Marks { by, purpose: Verb::Drain, taint, out_of_service: taint, no_balancers: false };
+    let patch = marks::apply(&node("w0"), marks(Actor::Operator, true)).unwrap();
+    let labels =
+        patch.labels.iter().map(|(key, value)| ((*key).to_owned(), value.unwrap().to_owned())).collect();
+    let uncordoned = Node { labels, taints: patch.taints, ..node("w0") };
+
+    assert_eq!(marks::apply(&uncordoned, marks(Actor::Node, false)).unwrap().labels, []);
+    assert!(!marks::yields_to(&uncordoned, Actor::Node));
 }

@@ -5,8 +5,8 @@ use ipnet::IpNet;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use russh::keys::ssh_key::public::KeyData;
 
-/// Options about what the relay never offers, or that loosen a check.
-const IRRELEVANT: [&str; 17] = [
+/// Options about what the relay never offers.
+const IRRELEVANT: [&str; 15] = [
     "restrict",
     "agent-forwarding",
     "no-agent-forwarding",
@@ -22,8 +22,6 @@ const IRRELEVANT: [&str; 17] = [
     "permitlisten",
     "tunnel",
     "environment",
-    "no-touch-required",
-    "no-verify-required",
 ];
 
 #[derive(Debug)]
@@ -35,6 +33,7 @@ pub struct Line {
     pub from: Option<String>,
     pub expiry: Option<Timestamp>,
     pub nodes: Option<String>,
+    pub needs_touch: bool,
     /// Why the line grants nothing, though its key is plain to see.
     pub fault: Option<String>,
 }
@@ -66,6 +65,7 @@ impl Line {
             from: None,
             expiry: None,
             nodes: None,
+            needs_touch: true,
             fault: None,
         })
     }
@@ -76,6 +76,7 @@ impl Line {
         };
         match (name, value) {
             ("cert-authority", None) => self.is_authority = true,
+            ("no-touch-required", None) => self.needs_touch = false,
             ("principals", Some(value)) => once(&mut self.principals, value)?,
             ("nodes", Some(value)) => once(&mut self.nodes, value)?,
             ("from", Some(value)) => once(&mut self.from, sources(value)?)?,

@@ -26,6 +26,8 @@ pub struct Operator {
     pub name: String,
     /// The patterns of `nodes=`.
     pub nodes: Option<String>,
+    /// If it is a security key.
+    pub needs_touch: bool,
 }
 
 impl Operator {
@@ -87,7 +89,13 @@ impl AuthorizedKeys {
                 Ok(()) => {
                     let label = certificate.map_or(line.comment.as_str(), Certificate::key_id);
                     let name = format!("{} {label}", key.fingerprint()).trim_end().to_owned();
-                    return Ok(Operator { name, nodes: line.nodes.clone() });
+                    let certified_touch =
+                        certificate.is_some_and(|it| !it.extensions().contains_key("no-touch-required"));
+                    return Ok(Operator {
+                        name,
+                        nodes: line.nodes.clone(),
+                        needs_touch: line.needs_touch || certified_touch,
+                    });
                 }
                 Err(reason) => why_not = Some(format!("line {number}: {reason}")),
             }
