@@ -2,4 +2,6 @@
 
 mod drain;
 mod install;
+mod operator;
 mod terraform;
+mod trust;

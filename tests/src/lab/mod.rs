@@ -26,7 +26,7 @@ pub use host::link::Link;
 pub use host::process::{Outcome, Runner, Running};
 pub use host::ssh::{SshAgent, SshKey};
 pub use host::tools::{product, repository, tool, tool_in};
-pub use host::wait::{eventually, until};
+pub use host::wait::{eventually, patiently, until};
 pub use host::{Host, write};
 pub use machines::history::{Change, History, Record};
 pub use machines::node::Machine;

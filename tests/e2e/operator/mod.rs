@@ -1,0 +1,7 @@
+//! What an operator sees and leans on: `doctor`, the output formats, Events, metrics, configuration, the manual.
+
+mod configuration;
+mod doctor;
+mod manual;
+mod observability;
+mod output;

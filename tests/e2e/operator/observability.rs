@@ -1,0 +1,70 @@
+use std::net::SocketAddr;
+
+use drainpipe_tests::lab::*;
+use serde_json::Value;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+async fn get(address: SocketAddr, path: &str) -> String {
+    let mut stream = TcpStream::connect(address).await.unwrap();
+    stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: relay\r\n\r\n").as_bytes()).await.unwrap();
+    let mut response = String::new();
+    stream.read_to_string(&mut response).await.unwrap();
+    response
+}
+
+#[tokio::test]
+async fn a_drain_shows_in_the_metrics_the_log_and_the_nodes_events() {
+    let lab = Lab::with().relays(0).start().await;
+    let (metrics, api) = (lab.free_address(), lab.link_to(lab.control_plane.address).await);
+    let relay = lab
+        .add_relay()
+        .config(&format!("metrics_listen = \"{metrics}\""))
+        .api_at(api.address)
+        .prepare()
+        .await;
+    api.cut();
+    relay.spawn().wait_for("waiting for the API server").await;
+    assert!(get(metrics, "/healthz").await.starts_with("HTTP/1.1 503"));
+    api.mend();
+    relay.process().wait_for("\"published\"").await;
+    assert!(get(metrics, "/healthz").await.starts_with("HTTP/1.1 200"));
+
+    lab.node("w0").runs(deployment("web")).await;
+    lab.budget("keep-one").on("web").min_available(1).await;
+    lab.agent_on("w0").without_ssh_agent().run("remove").await.exits(Exit::Unauthorized);
+    let drain = lab.agent_on("w0").spawn("drain");
+    drain.wait_for("keep-one").await;
+    assert!(get(metrics, "/metrics").await.contains("drainpipe_blocked_drains 1\n"));
+    lab.kubectl().run("delete poddisruptionbudget keep-one").await.succeeds();
+    drain.finish().await.succeeds();
+
+    let figures = get(metrics, "/metrics").await;
+    for line in [
+        "drainpipe_requests_total{verb=\"drain\",outcome=\"done\"} 1\n",
+        "drainpipe_requests_total{verb=\"remove\",outcome=\"unauthorized\"} 1\n",
+        "drainpipe_request_duration_seconds_count{verb=\"drain\"} 1\n",
+        "drainpipe_denials_total 1\n",
+        "drainpipe_blocked_drains 0\n",
+        "drainpipe_running_requests 0\n",
+    ] {
+        assert!(figures.contains(line), "{line} is not in {figures}");
+    }
+    let events = lab.kubectl().run("describe node w0").await.succeeds();
+    events
+        .says("DrainStarted")
+        .says("drain requested by SHA256:")
+        .says("DrainBlocked")
+        .says("keep-one")
+        .says("NodeDrained");
+
+    relay.process().wait_for("\"outcome\":\"done\"").await;
+    let log: Vec<Value> =
+        relay.process().output().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let id = &relay.audit().pop().unwrap()["id"];
+    let story: Vec<&Value> =
+        log.iter().filter(|line| line["id"] == *id).map(|line| &line["message"]).collect();
+    assert_eq!(story, ["request", "blocked", "ended"]);
+}
