@@ -14,7 +14,7 @@ fn run(program: &str, arguments: &[&str]) -> (bool, String) {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let files = [repository(), repository().join("docs")]
+    let files = [repository().to_owned(), repository().join("docs")]
         .into_iter()
         .flat_map(|folder| fs::read_dir(folder).unwrap());
     let pages =
