@@ -14,7 +14,8 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
-  # teardown, --disable-eviction, --assume-down, and --grace-period on a pod that is already stopping.
+  # teardown, --disable-eviction, --assume-down, --grace-period on a pod that is already stopping, and
+  # completing an eviction that was cut off.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # teardown lists the load balancers that it leaves behind.
   - {apiGroups: [""], resources: [services], verbs: [list]}

@@ -83,6 +83,7 @@ impl From<core::Pod> for Pod {
         let tolerations = spec.tolerations.unwrap_or_default();
         Self {
             version: version(&metadata),
+            created: metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
             workload: workload(&metadata),
             node: spec.node_name.unwrap_or_default(),
             is_static: annotation(&metadata, "kubernetes.io/config.mirror").is_some(),
@@ -185,6 +186,7 @@ impl From<policy::PodDisruptionBudget> for Budget {
             healthy: status.current_healthy,
             needed: status.desired_healthy,
             expected: status.expected_pods,
+            granted: status.disrupted_pods.into_iter().flatten().map(|(pod, since)| (pod, since.0)).collect(),
             fault: fault.map(|condition| condition.message),
             key: (metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default()),
         }

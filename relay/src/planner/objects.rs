@@ -72,6 +72,7 @@ pub struct Pod {
     pub name: String,
     pub uid: String,
     pub version: u64,
+    pub created: Timestamp,
     pub workload: Workload,
     /// Empty until it is scheduled.
     pub node: String,
@@ -161,6 +162,8 @@ pub struct Budget {
     pub expected: i32,
     /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
     pub always_frees_unready: bool,
+    /// The pods that it has let go and that are not yet being deleted, by name, each since when.
+    pub granted: BTreeMap<String, Timestamp>,
     /// Why its controller cannot work the numbers out.
     pub fault: Option<String>,
 }

@@ -13,6 +13,9 @@ use super::{
 /// A watch shows the moment that a budget opens; asking in between only nudges operators that act on evictions.
 const BUDGET_PAUSE_FACTOR: i32 = 10;
 
+/// Well inside the two minutes for which a budget remembers an eviction.
+const GRANT_LIFE: SignedDuration = SignedDuration::from_secs(60);
+
 impl<'a> Planner<'a> {
     /// Stops those of `pods` that may go now, and says what holds the others.
     pub(super) fn stop_all(&mut self, survey: &Survey<'a>, pods: &[&'a Pod]) -> Vec<Obstacle> {
@@ -39,34 +42,42 @@ impl<'a> Planner<'a> {
 
     fn stop(&mut self, pod: &'a Pod) {
         let grace = self.grace();
-        let evicts = !self.orders.drain.disable_eviction;
-        let budgets = if evicts { self.guards(pod) } else { Vec::new() };
+        let budgets = if self.orders.drain.disable_eviction { Vec::new() } else { self.guards(pod) };
         if budgets.iter().any(|budget| self.busy_budgets.contains(&budget.key)) {
             return;
         }
         let stamp = budgets.iter().fold(pod.version, |stamp, budget| stamp.rotate_left(21) ^ budget.version);
+        let last = self.snapshot.attempt(Call::Stop, &pod.uid);
+        let rebuff = last.and_then(|last| last.rebuff.as_ref());
+        let is_paid_for =
+            rebuff == Some(&Rebuff::Budget) && budgets.iter().any(|budget| self.has_granted(budget, pod));
 
-        if let Some((last, Some(answered))) =
-            self.snapshot.attempt(Call::Stop, &pod.uid).map(|it| (it, it.answered))
+        if let Some((last, answered)) =
+            last.and_then(|last| Some((last, last.answered?))).filter(|_| !is_paid_for)
         {
-            let has_news = last.stamp != stamp;
-            let (at_once, pause) = match last.rebuff {
-                Some(Rebuff::Budget | Rebuff::SeveralBudgets) => {
-                    let may_pass =
-                        !pod.ready || budgets.len() < 2 && budgets.iter().all(|budget| budget.allows);
-                    let factor = if may_pass && pod.ready { 1 } else { BUDGET_PAUSE_FACTOR };
-                    (has_news && may_pass, pause(last.tries) * factor)
-                }
-                _ => (has_news, pause(last.tries)),
-            };
-            if !at_once && !self.has_passed(answered + pause) {
+            let by_budget = matches!(rebuff, Some(Rebuff::Budget | Rebuff::SeveralBudgets));
+            let is_closed = by_budget && self.foresee(pod).is_some();
+            let pause = pause(last.tries) * if is_closed { BUDGET_PAUSE_FACTOR } else { 1 };
+            let has_news = last.stamp != stamp && !is_closed;
+            if !has_news && !self.has_passed(answered + pause) {
                 return;
             }
         }
         self.busy_budgets.extend(budgets.iter().map(|budget| &budget.key));
         self.chosen.insert(&pod.uid);
-        let how = if evicts { Stop::Evict { grace } } else { Stop::Delete { grace } };
+        let deletes = self.orders.drain.disable_eviction || is_paid_for;
+        let how = if deletes { Stop::Delete { grace } } else { Stop::Evict { grace } };
         self.plan.actions.push((Action::Stop(pod.into(), how), stamp));
+    }
+
+    /// An eviction spends the budget and then deletes the pod. If its caller went away in between, the budget
+    /// counts the pod as gone and refuses it again for two minutes; all that is left to do is the deletion.
+    fn has_granted(&self, budget: &Budget, pod: &Pod) -> bool {
+        budget.granted.get(&pod.name).is_some_and(|since| {
+            // The entry has only a name, which a StatefulSet uses again, and a time in whole seconds.
+            let is_this_pod = *since > pod.created || pod.is("Deployment");
+            is_this_pod && self.snapshot.now.duration_since(*since) < GRANT_LIFE
+        })
     }
 
     /// Shortens the grace period of a pod that is already stopping, where the request asks for that.

@@ -126,3 +126,19 @@ async fn many_pods_behind_one_budget_are_one_message() {
     assert!(run.output.matches("shop/frozen").count() <= 2, "{}", run.output);
     assert_eq!(lab.history().await.moves(), 0);
 }
+
+#[tokio::test]
+async fn an_eviction_that_was_cut_off_after_it_had_spent_the_budget_is_completed() {
+    let lab = Lab::start().await;
+    lab.node("w0").runs(deployment("web").replicas(3)).await;
+    lab.budget("two").on("web").min_available(2).await;
+    let pod = lab.pods_of("web").await.remove(0).metadata.name.unwrap();
+    let spent = json!({"status": {"disruptionsAllowed": 0, "disruptedPods": {pod: jiff::Timestamp::now()}}});
+    let patch = ["patch", "pdb", "two", "--subresource=status", "--type=merge", "-p", &spent.to_string()];
+    lab.kubectl().args(patch).run("").await.succeeds();
+
+    lab.agent_on("w0").run("drain --timeout 50s").await.succeeds();
+
+    assert_eq!(lab.history().await.fewest_ready("web", 3), 2);
+    assert_eq!(lab.api_requests().iter().filter(|request| request.verb == "delete").count(), 1);
+}
