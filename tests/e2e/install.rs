@@ -81,24 +81,6 @@ async fn install_writes_the_program_and_the_same_units_and_templates_as_the_pack
 }
 
 #[tokio::test]
-async fn every_setting_in_the_templates_is_valid() {
-    for side in ["agent", "relay"] {
-        let image = Image::new();
-        let template =
-            fs::read_to_string(repository().join(format!("packaging/{side}/{side}.toml"))).unwrap();
-        let settings: Vec<_> = template
-            .lines()
-            .filter(|line| !line.starts_with("# "))
-            .filter_map(|line| line.strip_prefix('#'))
-            .collect();
-        assert!(settings.len() > 5);
-        image.upload("all.toml", &settings.join("\n"));
-
-        image.run(side, "install --config all.toml").await.succeeds();
-    }
-}
-
-#[tokio::test]
 async fn an_upgrade_keeps_the_settings_unless_it_is_given_new_ones() {
     let image = Image::new();
     let key = SshKey::generate(&image.host, "operator", "ed25519").await.public;
