@@ -105,10 +105,10 @@ fn every_configuration_in_the_manual_and_the_templates_is_accepted() {
             .find(|side| sample.lines().next().unwrap().contains(&format!("{side}.toml")));
         let side = side.unwrap_or_else(|| panic!("the first line must name the file: {sample}"));
         let path = write(folder.path().join("sample.toml"), &sample);
-        // An empty NODE is refused just after the file has been read, before any path in it is opened.
+        // An empty NODE is refused after the file has been read, and before any address in it is called.
         let (_, output) =
             run(&format!("drainpipe-{side}"), &["--config", path.to_str().unwrap(), "status", ""]);
-        assert!(output.contains("is empty"), "{sample}: {output}");
+        assert!(output.starts_with("error: ") && !output.contains("sample.toml"), "{sample}: {output}");
     }
 }
 

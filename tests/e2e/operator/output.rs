@@ -24,7 +24,7 @@ async fn every_verb_gives_documented_json_events_that_end_with_the_result() {
         (lab.ssh(), "cordon typo", 7),
         (lab.ssh(), "cordon w1", 0),
         (lab.local(), "uncordon w1", 0),
-        (lab.local(), "remove w2", 0),
+        (lab.local(), "remove w2 --delete-emptydir-data", 0),
         (lab.local(), "teardown --yes", 0),
     ] {
         let outcome = caller.run(&format!("{command} -o json")).await;
