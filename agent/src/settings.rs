@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use drainpipe_shared::{
     Failure,
     cli::Common,
@@ -26,13 +26,13 @@ pub struct ConfigFile {
     identity: Option<PathBuf>,
     kubelet_kubeconfig: Option<PathBuf>,
     node_name: Option<String>,
+    #[serde(deserialize_with = "on_shutdown")]
     on_shutdown: OnShutdown,
     #[serde(deserialize_with = "shutdown_timeout")]
     shutdown_timeout: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 pub enum OnShutdown {
     #[default]
     Drain,
@@ -88,6 +88,13 @@ impl Settings {
             root,
         })
     }
+}
+
+fn on_shutdown<'de, D: Deserializer<'de>>(deserializer: D) -> Result<OnShutdown, D::Error> {
+    let word = String::deserialize(deserializer)?;
+    OnShutdown::from_str(word.trim(), true).map_err(|_| {
+        D::Error::custom(format!("on_shutdown is {word:?}, and must be \"drain\", \"remove\" or \"off\""))
+    })
 }
 
 fn shutdown_timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {

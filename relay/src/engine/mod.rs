@@ -31,6 +31,9 @@ const OUTAGE_PATIENCE: Duration = Duration::from_secs(20);
 /// An agent is sent on sooner: another controller's API server may be up.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
 
+/// In a teardown, the storage controller may itself be gone.
+const TEARDOWN_DETACH_PATIENCE: Duration = Duration::from_secs(60);
+
 /// Where events go. It must not block: a slow reader cannot be allowed to hold up a drain.
 pub type Sink<'a> = &'a (dyn Fn(Event) + Sync);
 
@@ -88,6 +91,8 @@ fn orders(grant: &Grant, settings: &Settings) -> Orders {
         Consent::ALL.iter().for_each(|consent| consent.give(&mut drain));
         drain.disable_eviction = true;
     }
+    let quarter = options.timeout().map_or(Duration::MAX, |timeout| timeout / 4);
+    let detach_patience = (*verb == Verb::Teardown).then(|| TEARDOWN_DETACH_PATIENCE.min(quarter));
     let resumed = matches!(target, Target::Resumed(_));
     Orders {
         verb: *verb,
@@ -96,6 +101,7 @@ fn orders(grant: &Grant, settings: &Settings) -> Orders {
         dry_run: options.dry_run,
         occasion: *occasion,
         resumed,
+        detach_patience,
     }
 }
 

@@ -17,8 +17,6 @@ use super::{
 const RETURN_WINDOW: SignedDuration = SignedDuration::from_secs(1);
 /// A Node is not deleted on the strength of a look older than this.
 const LOOK_LIFE: SignedDuration = SignedDuration::from_secs(10);
-/// In a teardown, the storage controller may itself be gone.
-const TEARDOWN_DETACH_WAIT: SignedDuration = SignedDuration::from_secs(60);
 
 /// What holds across the whole request in one round.
 #[derive(Clone, Copy)]
@@ -211,12 +209,9 @@ impl<'a> Planner<'a> {
     fn detaching(&self, survey: &Survey<'a>) -> Vec<(&'a str, Option<&'a str>)> {
         let Survey { snapshot, subject, .. } = *survey;
         let since = subject.last_gone.max(subject.cordon.map(|cordon| cordon.at));
-        let waited_enough = since.is_some_and(|since| snapshot.now >= since + TEARDOWN_DETACH_WAIT);
-        if self.orders.verb == Verb::Teardown && waited_enough {
-            Vec::new()
-        } else {
-            survey.detaching(self.orders)
-        }
+        let given_up =
+            since.zip(self.orders.detach_patience).is_some_and(|(since, wait)| snapshot.now >= since + wait);
+        if given_up { Vec::new() } else { survey.detaching(self.orders) }
     }
 
     /// A new Node has the name. It is not ours to touch; the question is only whether the old one ended empty.

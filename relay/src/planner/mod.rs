@@ -18,7 +18,7 @@ mod stop;
 mod subject;
 mod survey;
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use drainpipe_shared::{
     Failure,
@@ -45,6 +45,8 @@ pub struct Orders {
     pub occasion: Option<Occasion>,
     /// An earlier attempt passed the checks and made changes, so it is too late to refuse.
     pub resumed: bool,
+    /// How long to wait for a node's volumes to detach, if not until the deadline.
+    pub detach_patience: Option<Duration>,
 }
 
 impl Orders {

@@ -66,7 +66,7 @@ impl From<&Loss> for Obstacle {
             Consent::AssumeDown => {
                 format!("bring the machine back; or make sure that it is off, and run with {flag}")
             }
-            _ => format!("to accept the loss, run again with {flag}"),
+            _ => format!("accept the loss with {flag}"),
         })
     }
 }

@@ -85,7 +85,7 @@ async fn a_volume_that_never_detaches_and_a_dead_worker_do_not_hold_it_up() {
     lab.node("w1").runs(stateful_set("queue")).await;
     lab.node("w1").die().await;
 
-    lab.local().run("teardown --yes").await.succeeds().says("stuck-disk");
+    lab.local().run("teardown --yes --timeout 30s").await.succeeds().says("stuck-disk");
 
     assert!(lab.nodes().await.is_empty());
 }

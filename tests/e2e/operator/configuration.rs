@@ -9,7 +9,7 @@ async fn a_mistake_in_either_file_is_named_with_its_line_and_changes_nothing() {
     );
     for (text, cause, remedy) in [
         ("# ours\r\n\r\nrelay = [\"a\"]\r\n", "line 3: unknown key `relay`", "`relays`"),
-        ("on_shutdown = \"Remove\"", "line 1: unknown value `Remove`", "`remove`"),
+        ("on_shutdown = \"delete\"", "line 1", "\"remove\" or \"off\""),
         ("\nrelays = [\"ssh://a\"]", "line 2", "HOST:PORT"),
         ("shutdown_timeout = \"2h\"", "line 1", "25m"),
         ("relays: [a]", "line 1", "TOML"),
@@ -32,7 +32,10 @@ async fn a_mistake_in_either_file_is_named_with_its_line_and_changes_nothing() {
     write(agents.with_file_name("hosts"), lab.relay().known_host());
     write(
         &agents,
-        format!("\u{feff}relays = [ '{}', ] # first\r\nknown_hosts = 'hosts'\r\n", lab.relay().address),
+        format!(
+            "\u{feff}relays = [ '{}', ] # first\r\non_shutdown = 'Off'\r\nknown_hosts = 'hosts'\r\n",
+            lab.relay().address
+        ),
     );
     lab.agent_on("w0").run("status").await.succeeds();
 }

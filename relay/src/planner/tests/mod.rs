@@ -13,7 +13,15 @@ use super::{
 };
 
 fn orders(verb: Verb, drain: DrainOptions) -> Orders {
-    Orders { verb, actor: Actor::Operator, drain, dry_run: DryRun::None, occasion: None, resumed: false }
+    Orders {
+        verb,
+        actor: Actor::Operator,
+        drain,
+        dry_run: DryRun::None,
+        occasion: None,
+        resumed: false,
+        detach_patience: None,
+    }
 }
 
 fn node(name: &str) -> Node {
