@@ -7,10 +7,10 @@ use k8s_openapi::{
 
 use super::MANAGER;
 use crate::planner::{
-    HOSTNAME_LABEL,
     marks::{DRAINING_TAINT, OURS, RELEASED_FROM_ANNOTATION, RELEASED_LABEL, TEMPLATE_HASH_LABEL},
     objects::{
-        AffinityTerm, Attachment, Budget, Deletion, Deployment, Node, Phase, Pod, Trouble, Volume, Workload,
+        AffinityTerm, Attachment, Budget, Deletion, Deployment, HOSTNAME_LABEL, Node, Phase, Pod, Trouble,
+        Volume, Workload,
     },
 };
 

@@ -64,6 +64,9 @@ pub async fn run(
             let config = current.fields("spec.unschedulable=true");
             follow(Api::<core::Node>::all(client), config, |it| send(Update::CordonedNodes(it))).await
         }
+        Feed::AllNodes => {
+            follow(Api::<core::Node>::all(client), current, |it| send(Update::AllNodes(it))).await
+        }
         Feed::Room => loop {
             if look_for_room(&Api::all(client.clone()), &send).await.is_err() {
                 tokio::time::sleep(std::time::Duration::from_secs(2)).await;

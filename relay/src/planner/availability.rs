@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{
-    Obstacle, Planner,
+    Obstacle, Planner, marks,
     objects::{Pod, Workload},
     obstacles::troubles,
     steps::{Action, Call, Feed, Peers, Rebuff},
@@ -40,7 +40,9 @@ impl<'a> Planner<'a> {
             .copied()
             .filter(|it| it.is_serving() && (orders.only_looks() || !is_stopping(it)))
             .collect();
-        if serving.iter().any(|other| !is_ours(other) && !cordoned.contains_key(&other.node)) {
+        let is_leaving =
+            |other: &Pod| is_ours(other) || cordoned.get(&other.node).is_some_and(marks::is_being_drained);
+        if !serving.iter().all(|other| is_leaving(other)) {
             return true;
         }
         // Every ready pod is on a node that is being drained. All requests agree on which of them goes last.
@@ -98,7 +100,9 @@ impl<'a> Planner<'a> {
         let is_held = |claim| pod.has_claim(claim) && !pod.ephemeral_claims.contains(&claim.1);
         Some(match deployment {
             None => Some("its Deployment no longer exists"),
-            Some(deployment) if deployment.replicas != 1 => Some("its other pods are on cordoned nodes too"),
+            Some(deployment) if deployment.replicas != 1 => {
+                Some("its other pods are on nodes that are being drained too")
+            }
             Some(deployment) if !deployment.may_surge => {
                 Some("its strategy (Recreate, or maxSurge 0) forbids a second pod")
             }

@@ -9,7 +9,9 @@ use drainpipe_shared::{
 use super::{
     End, Planner, Report,
     drain::replaced_failure,
-    marks, obstacles,
+    marks,
+    objects::Node,
+    obstacles,
     steps::{Action, Feed},
     subject::{Presence, Subject},
 };
@@ -19,8 +21,15 @@ impl Planner<'_> {
         let Self { snapshot, orders, .. } = *self;
         if orders.only_looks() {
             let note = |name: &String| Event::note_on(name, format!("would {} it", orders.verb.name()));
-            self.plan.findings = snapshot.subjects.keys().map(note).collect();
-            self.plan.end = Some(End::Done);
+            let is_barred =
+                |node: &&Node| orders.verb == Verb::Uncordon && marks::stays_cordoned(node, orders.actor);
+            match snapshot.subjects.values().map(|subject| &subject.node).find(is_barred) {
+                Some(node) => self.plan.end = Some(End::Failed(not_its_own(node))),
+                None => {
+                    self.plan.findings = snapshot.subjects.keys().map(note).collect();
+                    self.plan.end = Some(End::Done);
+                }
+            }
             return;
         }
         self.plan.accepted = true;
@@ -67,13 +76,14 @@ impl Planner<'_> {
         Some(match (node.cordoned, self.orders.occasion) {
             (false, _) => Ok("uncordoned"),
             (true, Some(Occasion::Boot)) => Ok("left cordoned"),
-            (true, _) => Err(Failure::unauthorized(
-                format!("{} did not cordon itself, and a node may lift only its own cordon", node.name),
-                format!(
-                    "ask as an operator, or run on a controller: sudo drainpipe-relay uncordon {}",
-                    node.name
-                ),
-            )),
+            (true, _) => Err(not_its_own(node)),
         })
     }
+}
+
+fn not_its_own(Node { name, .. }: &Node) -> Failure {
+    Failure::unauthorized(
+        format!("{name} did not cordon itself, and a node may lift only its own cordon"),
+        format!("ask as an operator, or run on a controller: sudo drainpipe-relay uncordon {name}"),
+    )
 }

@@ -1,5 +1,7 @@
 //! The drain of each node: cordon, two waves, a fresh look, and the finish.
 
+use std::collections::BTreeSet;
+
 use drainpipe_shared::{Failure, request::Verb, text::few};
 use jiff::SignedDuration;
 
@@ -142,14 +144,17 @@ impl<'a> Planner<'a> {
         }
 
         let losses = losses::unaccepted(survey, orders);
-        let held = self.budgets_holding(&returning);
+        let mut held = self.budgets_holding(&returning);
+        held.extend(obstacles::of_returned_volumes(survey).filter(|_| orders.verb != Verb::Teardown));
         if orders.at_shutdown() && !losses.is_empty() {
+            let flags: BTreeSet<&str> = losses.iter().map(|loss| loss.consent.flag()).collect();
+            let flags = Vec::from_iter(flags).join(" ");
             report.ending = Some(Err(Failure::failed(
                 format!(
                     "{name} is drained, but its Node stays: {}",
                     few(losses.iter().map(|loss| &loss.reason))
                 ),
-                format!("to accept that, run on a controller: sudo drainpipe-relay remove {name}"),
+                format!("to accept that, run on a controller: sudo drainpipe-relay remove {name} {flags}"),
             )));
         } else if !losses.is_empty() || !held.is_empty() {
             report.obstacles.extend(losses.iter().map(Obstacle::from).chain(held));
@@ -208,7 +213,7 @@ impl<'a> Planner<'a> {
 
     fn detaching(&self, survey: &Survey<'a>) -> Vec<(&'a str, Option<&'a str>)> {
         let Survey { snapshot, subject, .. } = *survey;
-        let since = subject.last_gone.max(subject.cordon.map(|cordon| cordon.at));
+        let since = subject.detaching_since();
         let given_up =
             since.zip(self.orders.detach_patience).is_some_and(|(since, wait)| snapshot.now >= since + wait);
         if given_up { Vec::new() } else { survey.detaching(self.orders) }

@@ -1,16 +1,14 @@
 //! What a drain would lose or break, and the consent that accepts each loss.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use drainpipe_shared::{request::DrainOptions, text::few};
 
 use super::{
-    Orders, Snapshot,
-    objects::{Node, Pod, Volume, Workload},
+    Orders,
+    objects::{Pod, Workload},
     survey::{Fate, Survey},
 };
-
-pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 const EMBEDDED_ETCD_LABEL: &str = "node-role.kubernetes.io/etcd";
 
@@ -113,11 +111,9 @@ pub fn all(survey: &Survey, orders: &Orders, wanted: impl Fn(Consent) -> bool) -
     for volume in survey.local_volumes.iter().filter(|_| wanted(Consent::LocalVolume)) {
         let claim = volume.claim.as_ref().map(|(namespace, name)| format!(" (claim {namespace}/{name})"));
         let what = format!("PersistentVolume {}{}", volume.name, claim.unwrap_or_default());
-        losses.push(loss(
-            Consent::LocalVolume,
-            what.clone(),
-            format!("{what} lives on this node's own disk"),
-        ));
+        let copies = if volume.may_have_copies() { ", and on no node that is up and staying" } else { "" };
+        let reason = format!("{what} lives on this node's own disk{copies}");
+        losses.push(loss(Consent::LocalVolume, what, reason));
     }
     if orders.verb.deletes_nodes() && node.control_plane && wanted(Consent::ControlPlane) {
         let etcd = match node.labels.contains_key(EMBEDDED_ETCD_LABEL) {
@@ -144,79 +140,4 @@ pub fn all(survey: &Survey, orders: &Orders, wanted: impl Fn(Consent) -> bool) -
         }
     }
     losses
-}
-
-/// The bound volumes that only nodes of the request can mount, by node.
-pub fn local_volumes(snapshot: &Snapshot) -> HashMap<&str, Vec<&Volume>> {
-    let mut by_name = HashMap::<&str, &Node>::new();
-    let mut claimed_on = HashMap::new();
-    for subject in snapshot.subjects.values() {
-        let node = &subject.node;
-        by_name.extend(
-            node.labels.get(HOSTNAME_LABEL).into_iter().chain([&node.name]).map(|it| (it.as_str(), node)),
-        );
-        for pod in subject.tenants().map(|tenant| &tenant.pod) {
-            let claim =
-                |name| ((pod.namespace(), String::as_str(name)), (node, pod.ephemeral_claims.contains(name)));
-            claimed_on.extend(pod.claims.iter().map(claim));
-        }
-    }
-
-    let mut local = HashMap::<_, Vec<_>>::new();
-    for volume in snapshot.volumes.iter().flat_map(BTreeMap::values).filter(|volume| volume.bound) {
-        let user =
-            volume.claim.as_ref().and_then(|(namespace, name)| claimed_on.get(&(&**namespace, &**name)));
-        let homes = match user {
-            Some((_, true)) => Vec::new(),
-            // With no affinity, the data is wherever its pod has been running.
-            Some((node, _)) if volume.on_host && volume.affinity.is_empty() => vec![*node],
-            _ => homes(volume, &by_name, snapshot),
-        };
-        homes.into_iter().for_each(|node| local.entry(node.name.as_str()).or_default().push(volume));
-    }
-    local
-}
-
-/// The nodes of the request that hold the volume, unless its driver keeps a copy on some other node.
-/// Nothing copies a `local` or `hostPath` volume: its data may be on any of the nodes that it allows.
-fn homes<'a>(volume: &Volume, by_name: &HashMap<&str, &'a Node>, snapshot: &'a Snapshot) -> Vec<&'a Node> {
-    let mut homes = BTreeMap::new();
-    for term in &volume.affinity {
-        // Each driver has its own key, but the values are the names of nodes; a zone's are not.
-        let names_nodes =
-            |values: &&Vec<String>| values.iter().any(|value| by_name.contains_key(value.as_str()));
-        let nodes: Vec<&Node> = match term.labels.iter().map(|(_, values)| values).find(names_nodes) {
-            Some(values) => {
-                let nodes = values.iter().map(|value| by_name.get(value.as_str()).copied());
-                if volume.on_host {
-                    nodes.flatten().collect()
-                } else {
-                    nodes.collect::<Option<_>>().unwrap_or_default()
-                }
-            }
-            None => {
-                let of_one_node =
-                    |key: &str| key != HOSTNAME_LABEL && (volume.on_host || names_one_node(key));
-                let has = |node: &Node| {
-                    term.labels
-                        .iter()
-                        .all(|(key, values)| node.labels.get(key).is_some_and(|it| values.contains(it)))
-                };
-                let subjects =
-                    term.labels.iter().any(|(key, _)| of_one_node(key)).then(|| snapshot.subjects.values());
-                subjects.into_iter().flatten().map(|subject| &subject.node).filter(|node| has(node)).collect()
-            }
-        };
-        if nodes.is_empty() && !volume.on_host {
-            return Vec::new();
-        }
-        homes.extend(nodes.into_iter().map(|node| (&node.name, node)));
-    }
-    homes.into_values().collect()
-}
-
-/// A key such as `openebs.io/nodeid` or `topology.topolvm.io/node`, whose value may be an ID rather than a name.
-fn names_one_node(key: &str) -> bool {
-    let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase().replace(['-', '_'], "");
-    ["node", "nodeid", "nodename", "hostname"].contains(&name.as_str())
 }

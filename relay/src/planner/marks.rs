@@ -66,9 +66,22 @@ pub fn cordoned_for(node: &Node) -> Option<&str> {
     label(&node.labels, CORDONED_FOR_LABEL)
 }
 
+pub fn is_being_drained(node: &Node) -> bool {
+    node.cordoned && matches!(cordoned_for(node), Some("drain" | "remove" | "teardown"))
+}
+
+pub fn is_being_removed(node: &Node) -> bool {
+    node.cordoned && matches!(cordoned_for(node), Some("remove" | "teardown"))
+}
+
 /// Whether `actor` may take our marks off the node.
 pub fn yields_to(node: &Node, actor: Actor) -> bool {
     actor == Actor::Operator || rank(&ACTORS, cordoned_by(node)).is_some_and(|by| by <= actor as usize)
+}
+
+/// Whether the cordon would outlast an `uncordon` by `actor`.
+pub fn stays_cordoned(node: &Node, actor: Actor) -> bool {
+    node.cordoned && (!yields_to(node, actor) || node.cordoned_by_other && actor != Actor::Operator)
 }
 
 pub fn apply(node: &Node, marks: Marks) -> Option<NodePatch> {
@@ -109,7 +122,7 @@ pub fn lift(node: &Node, actor: Actor) -> Option<NodePatch> {
         labels.push((NO_BALANCERS_LABEL, None));
     }
     let taints = node.taints.iter().filter(|taint| !is_ours(taint)).cloned().collect();
-    let cordoned = node.cordoned && node.cordoned_by_other && actor != Actor::Operator;
+    let cordoned = stays_cordoned(node, actor);
     NodePatch { version: node.version, cordoned, labels, taints }.unless_idle(node)
 }
 

@@ -7,6 +7,7 @@
 mod availability;
 mod cordon;
 mod drain;
+mod local_volumes;
 mod losses;
 pub mod marks;
 pub mod objects;
@@ -26,7 +27,7 @@ use drainpipe_shared::{
     request::{DrainOptions, DryRun, Occasion, Verb},
 };
 use jiff::{SignedDuration, Timestamp};
-pub use losses::{Consent, HOSTNAME_LABEL, Loss};
+pub use losses::{Consent, Loss};
 use marks::Actor;
 use objects::Key;
 pub use obstacles::Obstacle;
@@ -140,6 +141,12 @@ impl<'a> Planner<'a> {
         }
 
         let surveys = survey::all(snapshot, orders);
+        if surveys.iter().flat_map(|survey| &survey.local_volumes).any(|volume| volume.may_have_copies()) {
+            self.plan.feeds.insert(Feed::AllNodes);
+            if !snapshot.accepted && !snapshot.has(&Feed::AllNodes) {
+                return;
+            }
+        }
         let may_refuse =
             !(snapshot.accepted || orders.resumed || orders.at_shutdown() || orders.verb == Verb::Status);
         let unaccepted = |survey: &Survey| losses::unaccepted(survey, orders);

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
 use kube::core::{Selector, SelectorExt};
 
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+
 pub type Labels = BTreeMap<String, String>;
 /// A namespace, and a name in it.
 pub type Key = (String, String);
@@ -198,10 +200,27 @@ pub struct Volume {
     pub affinity: Vec<AffinityTerm>,
 }
 
+impl Volume {
+    /// Its driver offers it in several places. Nothing copies a `local` or `hostPath` volume: its data may be
+    /// on any one of the nodes that it allows.
+    pub fn may_have_copies(&self) -> bool {
+        let mut choices = self.affinity.iter().flat_map(|term| &term.labels).map(|(_, values)| values.len());
+        !self.on_host && (self.affinity.len() > 1 || choices.any(|values| values > 1))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AffinityTerm {
     /// Label keys, each with the values that it may have.
     pub labels: Vec<(String, Vec<String>)>,
+}
+
+impl AffinityTerm {
+    pub fn allows(&self, node: &Node) -> bool {
+        self.labels.iter().all(|(key, values)| {
+            values.contains(&node.name) || node.labels.get(key).is_some_and(|value| values.contains(value))
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

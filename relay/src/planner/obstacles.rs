@@ -20,6 +20,8 @@ use super::{
 
 /// A pod that takes longer than this to stop gets a mention.
 const SLOW_STOP: SignedDuration = SignedDuration::from_secs(5);
+/// A detach that takes longer than this may have nobody left to do it.
+const SLOW_DETACH: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Obstacle {
@@ -193,10 +195,15 @@ pub(super) fn of_waiting(
         let names = few(detaching.iter().map(|(volume, _)| volume));
         let summary = format!("waiting for {} to detach: {names}", count(detaching.len(), "volume"));
         let obstacle = Obstacle::new("volume", "", summary);
+        let is_slow =
+            survey.subject.detaching_since().is_some_and(|since| survey.snapshot.now > since + SLOW_DETACH);
         obstacles.push(match detaching.iter().find_map(|(volume, error)| Some((volume, (*error)?))) {
             Some((volume, error)) => obstacle
                 .because("error", format!("{volume}: {error}"))
                 .mended_by("check the storage driver's controller and its log"),
+            None if is_slow => obstacle
+                .because("slow", format!("it has had {}s, and reports no error", SLOW_DETACH.as_secs()))
+                .mended_by("check that the storage driver's controller is running"),
             None => obstacle,
         });
     }
@@ -244,6 +251,16 @@ fn denied(doing: &str, message: &str) -> Obstacle {
         .mended_by("mend the webhook or policy that says so")
 }
 
+/// Deleting the Node would move such a pod, but with its volume still attached.
+pub(super) fn of_returned_volumes(survey: &Survey) -> Option<Obstacle> {
+    let holders: Vec<&Pod> =
+        survey.pods(|fate| fate == Fate::Returns).filter(|pod| survey.holds_attached_volume(pod)).collect();
+    let summary =
+        format!("{} came back in spite of the cordon, and holds a volume here", workloads(&holders));
+    let remedy = "narrow its tolerations, or scale it down until the node is gone";
+    (!holders.is_empty()).then(|| Obstacle::new("returned", "", summary).mended_by(remedy))
+}
+
 pub(super) fn of_node_finalizers(node: &Node) -> Option<Obstacle> {
     let summary = format!("the Node is held by the finalizer {}", few(&node.finalizers));
     let remedy = "get the controller that owns the finalizer running; Drainpipe never removes one";
@@ -264,7 +281,8 @@ pub(super) fn of_leftovers(survey: &Survey, orders: &Orders) -> Vec<String> {
             workloads(&left)
         ));
     }
-    let returning = survey.with_fate(Fate::Returns);
+    let mut returning = survey.with_fate(Fate::Returns);
+    returning.retain(|pod| !survey.holds_attached_volume(pod));
     if !returning.is_empty() && orders.verb.deletes_nodes() {
         remarks.push(format!(
             "{} came back in spite of the cordon, and moves once the Node is gone",

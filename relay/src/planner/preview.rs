@@ -44,6 +44,7 @@ impl<'a> Planner<'a> {
                 let whole = Event::note_on(survey.name(), format!("would be drained{and_removed}"));
                 findings.extend(refusals.is_empty().then_some(whole));
                 findings.extend(self.forecast(survey, &leaving));
+                findings.extend(may_return(survey, &leaving));
             }
             findings.extend(obstacles.into_iter().map(|obstacle| obstacle.into_event(survey.name())));
         }
@@ -107,6 +108,14 @@ impl<'a> Planner<'a> {
             |(fate, what): (&str, _)| Event::Preview { node: survey.name().into(), fate: fate.into(), what };
         lines.into_iter().map(preview).collect()
     }
+}
+
+/// Only the scheduler can tell whether they will.
+fn may_return(survey: &Survey, leaving: &[&Pod]) -> Option<Event> {
+    let is_tolerant = |pod: &&Pod| pod.tolerates_everything() && !pod.is(Workload::BARE);
+    let tolerant: Vec<&Pod> = leaving.iter().copied().filter(is_tolerant).collect();
+    let remark = format!("{} tolerates every taint, and may come straight back", workloads(&tolerant));
+    (!tolerant.is_empty()).then(|| Event::note_on(survey.name(), remark))
 }
 
 fn status(survey: &Survey, leaving: &[&Pod]) -> Vec<Event> {

@@ -31,6 +31,7 @@ pub struct Snapshot {
     pub peers: HashMap<Peers, Table<String, Pod>>,
     pub deployments: HashMap<Key, Table<String, Deployment>>,
     pub cordoned_nodes: Table<String, Node>,
+    pub all_nodes: Table<String, Node>,
     pub room: Option<bool>,
     attempts: HashMap<Call, HashMap<String, Attempt>>,
 }
@@ -78,6 +79,7 @@ impl Snapshot {
             Feed::Peers(peers) => self.peers.contains_key(peers),
             Feed::Deployment(key) => self.deployments.contains_key(key),
             Feed::CordonedNodes => self.cordoned_nodes.is_some(),
+            Feed::AllNodes => self.all_nodes.is_some(),
             Feed::Room => self.room.is_some(),
         }
     }
@@ -149,6 +151,7 @@ impl Snapshot {
                 edit(self.deployments.entry(key).or_default(), change, |it| it.name.clone());
             }
             Update::CordonedNodes(change) => edit(&mut self.cordoned_nodes, change, |it| it.name.clone()),
+            Update::AllNodes(change) => edit(&mut self.all_nodes, change, |it| it.name.clone()),
             Update::Room(room) => self.room = Some(room),
             Update::Answer(action, answer) => self.answered(&action, answer),
         }

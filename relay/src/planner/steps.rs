@@ -19,6 +19,8 @@ pub enum Feed {
     Peers(Peers),
     Deployment(Key),
     CordonedNodes,
+    /// Only to find the other copies of a volume.
+    AllNodes,
     /// Whether any node still takes pods.
     Room,
 }
@@ -127,6 +129,7 @@ pub enum Update {
     Peers(Peers, Change<Pod>),
     Deployment(Key, Change<Deployment>),
     CordonedNodes(Change<Node>),
+    AllNodes(Change<Node>),
     Room(bool),
     Answer(Action, Result<Answer, Rebuff>),
 }

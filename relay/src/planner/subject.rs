@@ -80,6 +80,11 @@ impl Subject {
         self.pods.iter().flat_map(BTreeMap::values)
     }
 
+    /// Since when the volumes have been free to detach.
+    pub fn detaching_since(&self) -> Option<Timestamp> {
+        self.last_gone.max(self.cordon.map(|cordon| cordon.at))
+    }
+
     pub fn generation_of(&self, pod: &Pod) -> u32 {
         match self.pods.as_ref().and_then(|pods| pods.get(&pod.uid)) {
             Some(tenant) => tenant.generation,

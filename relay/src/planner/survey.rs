@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::SignedDuration;
 
 use super::{
-    Orders, Report, Snapshot, losses,
+    Orders, Report, Snapshot, local_volumes, losses,
     objects::{Attachment, Phase, Pod, Volume},
     subject::{Subject, Tenant},
 };
@@ -51,7 +51,7 @@ pub struct Survey<'a> {
 
 pub fn all<'a>(snapshot: &'a Snapshot, orders: &Orders) -> Vec<Survey<'a>> {
     let mut local_volumes =
-        if orders.verb.deletes_nodes() { losses::local_volumes(snapshot) } else { HashMap::new() };
+        if orders.verb.deletes_nodes() { local_volumes::by_node(snapshot) } else { HashMap::new() };
     let survey = |subject: &'a Subject| {
         let local_volumes = local_volumes.remove(subject.node.name.as_str()).unwrap_or_default();
         let mut survey = Survey { snapshot, subject, tenants: Vec::new(), local_volumes };
@@ -113,7 +113,7 @@ impl<'a> Survey<'a> {
         pod.phase != Phase::Finished && (pod.is("StatefulSet") || self.holds_attached_volume(pod))
     }
 
-    fn holds_attached_volume(&self, pod: &Pod) -> bool {
+    pub fn holds_attached_volume(&self, pod: &Pod) -> bool {
         !pod.claims.is_empty()
             && (!self.subject.node.in_tree_volumes.is_empty()
                 || self.snapshot.attachments_on(self.name()).any(|attachment| self.mounts(pod, attachment)))

@@ -52,6 +52,45 @@ async fn the_last_ready_pod_waits_for_another_even_across_nodes() {
     lab.settles_on("web", &["w2"; 3]).await;
 }
 
+/// Two replicas that only a replacement on `w2` can relieve, on `w0` and `w1`, which are cordoned.
+async fn lab_with_a_cordoned_pair() -> Lab {
+    let lab = Lab::start().await;
+    let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {}});
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}});
+    lab.runs(stateful_set("db").replicas(2).starts_in(500).pod_spec(json!({"affinity": affinity}))).await;
+    lab.local().run("cordon w0 w1").await.succeeds();
+    lab.node("w2").join().await;
+    lab.node("w3").join().await;
+    lab
+}
+
+#[tokio::test]
+async fn a_pod_on_a_node_that_is_only_cordoned_still_serves() {
+    let lab = lab_with_a_cordoned_pair().await;
+    let pods = lab.pods_of("db").await;
+    let would_go_last = pods
+        .iter()
+        .max_by_key(|pod| &pod.metadata.uid)
+        .and_then(|pod| pod.spec.as_ref()?.node_name.as_deref())
+        .unwrap();
+
+    lab.agent_on(would_go_last).run("remove --keep-available").await.succeeds();
+
+    assert_eq!(lab.history().await.fewest_ready("db", 2), 1);
+}
+
+#[tokio::test]
+async fn requests_side_by_side_agree_on_the_last_pod() {
+    let lab = lab_with_a_cordoned_pair().await;
+
+    let removals = ["w0", "w1"].map(|node| lab.agent_on(node).spawn("remove --keep-available"));
+    for removal in removals {
+        removal.finish().await.succeeds();
+    }
+
+    assert_eq!(lab.history().await.fewest_ready("db", 2), 1);
+}
+
 #[tokio::test]
 async fn a_single_replica_moves_past_a_budget_that_wants_one() {
     let lab = Lab::start().await;

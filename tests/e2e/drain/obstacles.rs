@@ -76,6 +76,7 @@ async fn drain_fails_by_name_when_pods_tolerate_every_taint() {
         .runs(deployment("web"))
         .await;
 
+    lab.agent_on("w0").run("drain --dry-run").await.says("limpet tolerates every taint");
     lab.agent_on("w0").run("drain").await.exits(Exit::Failed).says("limpet");
 
     lab.settles_on("web", &["w1"]).await;
@@ -92,6 +93,22 @@ async fn remove_moves_even_pods_that_tolerate_every_taint() {
     assert_eq!(lab.nodes().await, ["w1"]);
     assert!(lab.node("w0").pods().await.is_empty());
     lab.settles_on("limpet", &["w1"]).await;
+}
+
+#[tokio::test]
+async fn a_pod_that_comes_back_with_its_volume_keeps_the_node() {
+    let lab = Lab::with().workers(1).start().await;
+    lab.csi_volume("disk", 300).await;
+    lab.node("w0").runs(stateful_set("limpet").tolerates_everything().attaches("disk")).await;
+    let removal = lab.agent_on("w0").spawn("remove");
+
+    removal.wait_for("limpet came back in spite of the cordon, and holds a volume").await;
+    assert!(lab.node("w0").exists().await);
+    lab.kubectl().run("scale statefulset limpet --replicas=0").await.succeeds();
+
+    removal.finish().await.succeeds();
+    let history = lab.history().await;
+    assert!(history.last("disk", Change::Gone) < history.first("w0", Change::Gone));
 }
 
 #[tokio::test]

@@ -158,3 +158,28 @@ async fn each_distributions_control_plane_is_known() {
 
     lab.assert_unchanged();
 }
+
+#[tokio::test]
+async fn the_last_copy_of_a_replicated_volume_is_kept() {
+    let lab = Lab::with().workers(3).start().await;
+    let copies = json!({"key": "linbit.com/hostname", "operator": "In", "values": ["w0", "w1", "w2"]});
+    let affinity = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [copies]}]}});
+    let driver = json!({"driver": "mirror.lab.invalid", "volumeHandle": "orders"});
+    lab.volume("orders", json!({"spec": {"csi": driver, "nodeAffinity": affinity}})).await;
+
+    lab.agent_on("w2").run("remove").await.succeeds();
+    lab.local().run("remove w0 w1").await.exits(Exit::Refused).says("orders");
+
+    // As Terraform's hooks ask: each for its own node, at the same time.
+    let removals = ["w0", "w1"].map(|node| lab.agent_on(node).spawn("remove --timeout 4s"));
+    let mut kept = Vec::new();
+    for (node, removal) in ["w0", "w1"].into_iter().zip(removals) {
+        let run = removal.finish().await;
+        if run.exit != Exit::Done {
+            run.says("--abandon-local-volumes");
+            kept.push(node);
+        }
+    }
+    assert!(!kept.is_empty());
+    assert_eq!(lab.nodes().await, kept);
+}

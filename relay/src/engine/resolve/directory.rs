@@ -7,7 +7,7 @@ use std::{
 
 use drainpipe_shared::request::Machine;
 
-use crate::planner::{HOSTNAME_LABEL, objects::Node};
+use crate::planner::objects::{HOSTNAME_LABEL, Node};
 
 type Index<'a> = HashMap<String, Vec<&'a Node>>;
 

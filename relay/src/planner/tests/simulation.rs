@@ -52,6 +52,7 @@ impl Run {
         for consent in Consent::ALL.iter().filter(|_| verb == Verb::Teardown || world.rng.random_bool(0.6)) {
             consent.give(&mut drain);
         }
+        drain.wait_for_jobs = world.rng.random_bool(0.3);
         let nodes: Vec<_> = world.nodes.values().take(world.rng.random_range(1..4)).cloned().collect();
         Self {
             seed,
@@ -127,7 +128,7 @@ impl Run {
         update.map(|update| self.snapshot.apply(update)).is_some()
     }
 
-    /// Somebody deletes a pod that lacks consent, or one that a dead machine would hold for ever.
+    /// A Job ends; or somebody deletes a pod that lacks consent, or one that a dead machine would hold for ever.
     fn clear_one_obstacle(&mut self) {
         let is_dead = |name: &String| {
             self.world.nodes.get(name).is_some_and(|node| node.unreachable)
@@ -135,10 +136,15 @@ impl Run {
         };
         let is_stuck = |pod: &&Pod| {
             self.lacks_consent(pod)
+                || self.is_awaited(pod)
                 || pod.is("StatefulSet") && is_dead(&pod.node) && !self.orders.drain.assume_down
         };
         let stuck = self.world.pods.values().map(|it| &it.pod).find(is_stuck).map(|pod| pod.uid.clone());
         stuck.inspect(|uid| self.world.remove_pod(uid));
+    }
+
+    fn is_awaited(&self, pod: &Pod) -> bool {
+        self.orders.drain.wait_for_jobs && pod.is("Job") && pod.is_live()
     }
 
     fn lacks_consent(&self, pod: &Pod) -> bool {
@@ -170,7 +176,8 @@ impl Run {
         assert_eq!(uncordoned, None, "seed {seed}: a pod is stopped before every node is cordoned");
         if let Some(Placed { pod, machine, .. }) = self.world.pods.get(&target.uid) {
             assert_eq!(Some(machine), asked, "seed {seed}: {pod:?} is outside the request");
-            assert!(!pod.is("DaemonSet") && !self.lacks_consent(pod), "seed {seed}: {pod:?} must stay");
+            let must_stay = pod.is("DaemonSet") || self.lacks_consent(pod) || self.is_awaited(pod);
+            assert!(!must_stay, "seed {seed}: {pod:?} must stay");
         }
     }
 

@@ -1,18 +1,26 @@
 //! Single decisions, each from one snapshot.
 
 use drainpipe_shared::request::{DrainOptions, Verb};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{node, orders, pod};
 use crate::planner::{
-    Consent, End, HOSTNAME_LABEL, Snapshot, Subject,
+    Consent, End, Snapshot, Subject,
     marks::{self, Actor, Marks},
-    objects::{AffinityTerm, Node, Pod, Volume},
+    objects::{AffinityTerm, Attachment, HOSTNAME_LABEL, Node, Pod, Volume},
     plan,
-    steps::{Change, Update},
+    steps::{Answer, Change, Update},
 };
 
-/// The consents for which removing `nodes` is refused.
+fn marked(name: &str, purpose: Verb) -> Node {
+    let marks =
+        Marks { by: Actor::Operator, purpose, taint: false, out_of_service: false, no_balancers: false };
+    let labels = marks::apply(&node(name), marks).unwrap().labels.into_iter();
+    let labels = labels.map(|(key, value)| (key.to_owned(), value.unwrap().to_owned())).collect();
+    Node { cordoned: true, labels, version: 2, ..node(name) }
+}
+
+/// The consents for which removing `nodes` is refused. The cluster also has `w1`, and a few nodes in trouble.
 fn refusals(nodes: &[&str], pods: &[Pod], volume: Volume) -> Vec<Consent> {
     let subject = |name: &&str| {
         let labels = [
@@ -29,6 +37,9 @@ fn refusals(nodes: &[&str], pods: &[Pod], volume: Volume) -> Vec<Consent> {
     snapshot.apply(Update::Budgets(Change::All(vec![])));
     snapshot.apply(Update::Attachments(Change::All(vec![])));
     snapshot.apply(Update::Volumes(Change::All(vec![volume])));
+    let dead = Node { unreachable: true, ..node("dead") };
+    let others = vec![node("w1"), dead, marked("doomed", Verb::Remove), marked("resting", Verb::Drain)];
+    snapshot.apply(Update::AllNodes(Change::All(others)));
     nodes.iter().for_each(|name| snapshot.apply(Update::PodsOn((*name).into(), Change::All(pods.to_vec()))));
     match plan(&snapshot, &orders(Verb::Remove, DrainOptions::default())).end {
         Some(End::Refused(losses)) => losses.iter().map(|loss| loss.consent).collect(),
@@ -52,7 +63,7 @@ fn volume(on_host: bool, terms: &[(&str, &[&str])]) -> Volume {
 }
 
 #[test]
-fn a_volume_is_local_when_only_nodes_of_the_request_can_mount_it() {
+fn a_volume_is_local_when_no_node_that_stays_has_it() {
     for (nodes, volume, homes) in [
         (&["w0"][..], volume(true, &[(HOSTNAME_LABEL, &["host-w0"])]), 1),
         (&["w0"], volume(false, &[("topology.topolvm.io/node", &["w0"])]), 1),
@@ -64,6 +75,10 @@ fn a_volume_is_local_when_only_nodes_of_the_request_can_mount_it() {
         (&["w0"], volume(true, &[(HOSTNAME_LABEL, &["w1"]), (HOSTNAME_LABEL, &["w0"])]), 1),
         (&["w0"], volume(false, &[(HOSTNAME_LABEL, &["w0", "w1"])]), 0),
         (&["w0"], volume(false, &[(HOSTNAME_LABEL, &["w0"]), (HOSTNAME_LABEL, &["w1"])]), 0),
+        (&["w0"], volume(false, &[(HOSTNAME_LABEL, &["w0", "resting"])]), 0),
+        (&["w0"], volume(false, &[(HOSTNAME_LABEL, &["w0", "gone"])]), 1),
+        (&["w0"], volume(false, &[(HOSTNAME_LABEL, &["w0", "dead", "doomed"])]), 1),
+        (&["w0"], volume(false, &[(HOSTNAME_LABEL, &["gone"]), (HOSTNAME_LABEL, &["w0"])]), 1),
         (&["w0", "w1"], volume(false, &[(HOSTNAME_LABEL, &["w0", "w1"])]), 2),
         (&["w0"], Volume { bound: false, ..volume(true, &[(HOSTNAME_LABEL, &["w0"])]) }, 0),
     ] {
@@ -78,6 +93,28 @@ fn a_volume_is_judged_by_the_pod_that_claims_it_too() {
 
     let owner = Pod { ephemeral_claims: user.claims.clone(), ..user };
     assert_eq!(refusals(&["w0"], &[owner], volume(true, &[(HOSTNAME_LABEL, &["w0"])])), []);
+}
+
+#[test]
+fn a_detach_that_nobody_attends_to_leads_to_the_advice_to_tear_down() {
+    let (orders, start) = (orders(Verb::Remove, DrainOptions::default()), Timestamp::UNIX_EPOCH);
+    let mut snapshot = Snapshot::new(vec![Subject::new(node("w0"))], start);
+    let attachment = Attachment { name: "disk".into(), node: "w0".into(), ..Attachment::default() };
+    snapshot.apply(Update::Budgets(Change::All(vec![])));
+    snapshot.apply(Update::Volumes(Change::All(vec![])));
+    snapshot.apply(Update::PodsOn("w0".into(), Change::All(vec![])));
+    snapshot.apply(Update::Attachments(Change::All(vec![attachment])));
+    snapshot.apply(Update::Room(false));
+    let first = plan(&snapshot, &orders);
+    snapshot.record(&first);
+    let cordoned = Answer::Node(Some(marked("w0", Verb::Remove).into()));
+    snapshot.apply(Update::Answer(first.actions[0].0.clone(), Ok(cordoned)));
+
+    for (seconds, expected) in [(29, &["volume"][..]), (31, &["volume", "no_room"])] {
+        snapshot.now = start + SignedDuration::from_secs(seconds);
+        let obstacles = &plan(&snapshot, &orders).reports[0].obstacles;
+        assert_eq!(obstacles.iter().map(|it| it.kind).collect::<Vec<_>>(), expected);
+    }
 }
 
 #[test]

@@ -80,7 +80,9 @@ impl World {
             }
             Feed::Peers(peers) => Update::Peers(peers.clone(), Change::All(Vec::new())),
             Feed::Room => Update::Room(true),
-            Feed::Deployment(_) | Feed::CordonedNodes => unreachable!("only --keep-available reads {feed:?}"),
+            Feed::Deployment(_) | Feed::CordonedNodes | Feed::AllNodes => {
+                unreachable!("nothing here needs {feed:?}")
+            }
         };
         self.backlog.retain(|(running, _)| *running != feed);
         self.backlog.push((feed, [list].into()));
