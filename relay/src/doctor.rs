@@ -19,38 +19,42 @@ use kube::{Api, api::PostParams};
 use tokio::{io::AsyncReadExt, net::TcpStream, time::timeout};
 
 use crate::{
+    audit::AuditLog,
     cluster::{Cluster, failure},
     engine::Sink,
     install::RELAY,
-    relay::Relay,
     settings::Settings,
     trust::{Caller, Grant, authorize, authorized_keys::AuthorizedKeys, host_key, read_client_ca},
 };
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(8);
 
-/// What a drain calls: group, resource and verbs. `deploy/rbac.yaml` grants these.
-const RIGHTS: [(&str, &str, &[&str]); 9] = [
+/// Group, resource and verbs.
+type Right = (&'static str, &'static str, &'static [&'static str]);
+
+/// What a drain calls. `deploy/rbac.yaml` grants these.
+const RIGHTS: [Right; 8] = [
     ("", "nodes", &["get", "list", "watch", "patch", "delete"]),
-    ("", "pods", &["get", "list", "watch", "patch", "delete"]),
+    ("", "pods", &["list", "watch", "delete"]),
     ("", "pods/eviction", &["create"]),
     ("", "persistentvolumes", &["list", "watch"]),
     ("", "services", &["list"]),
     ("", "events", &["create"]),
-    ("apps", "deployments", &["list", "watch"]),
     ("policy", "poddisruptionbudgets", &["list", "watch"]),
     ("storage.k8s.io", "volumeattachments", &["list", "watch"]),
 ];
+/// What only `--keep-available` calls, and an administrator may withhold.
+const OPTIONAL_RIGHTS: [Right; 2] =
+    [("", "pods", &["get", "patch"]), ("apps", "deployments", &["list", "watch"])];
 
 pub async fn run(settings: Settings, screen: &mut Screen) -> Outcome {
-    let relay = Relay::new(settings);
-    let settings = &relay.settings;
+    let settings = &settings;
     let client_ca = async { read_client_ca(settings).await.map(|_| "nodes can prove themselves".to_owned()) };
     let (rights, client_ca, published) =
         tokio::join!(in_time(rights(settings)), client_ca, in_time(published(settings)));
     let checks = [
         Event::check("API rights", rights),
-        Event::check("audit log", relay.audit.probe()),
+        Event::check("audit log", AuditLog::new(&settings.state_dir).probe()),
         operators(settings),
         Event::check("client CA", client_ca),
         Event::check("discovery", published),
@@ -62,9 +66,8 @@ pub async fn run(settings: Settings, screen: &mut Screen) -> Outcome {
 }
 
 /// The relay's part of an agent's `doctor`.
-pub async fn for_caller(relay: &Relay, caller: &Caller, grant: &Grant, sink: Sink<'_>) -> Outcome {
-    let removal =
-        authorize(caller, Request { verb: Verb::Remove, ..grant.request().clone() }, &relay.settings);
+pub async fn for_caller(settings: &Settings, caller: &Caller, grant: &Grant, sink: Sink<'_>) -> Outcome {
+    let removal = authorize(caller, Request { verb: Verb::Remove, ..grant.request().clone() }, settings);
     let may_remove = removal.map(|_| format!("{} may drain and remove this node", grant.caller()));
     sink(match caller {
         // With no key offered, the node is all that anybody meant to use.
@@ -77,8 +80,8 @@ pub async fn for_caller(relay: &Relay, caller: &Caller, grant: &Grant, sink: Sin
         }
         _ => Event::check("authorization", may_remove),
     });
-    sink(Event::check("relay's API rights", in_time(rights(&relay.settings)).await));
-    sink(Event::check("relay's audit log", relay.audit.probe()));
+    sink(Event::check("relay's API rights", in_time(rights(settings)).await));
+    sink(Event::check("relay's audit log", AuditLog::new(&settings.state_dir).probe()));
     Ok(String::new())
 }
 
@@ -107,25 +110,29 @@ async fn rights(settings: &Settings) -> Outcome {
         let review = reviews
             .create(&PostParams::default(), &SelfSubjectAccessReview { spec, ..Default::default() })
             .await?;
-        Ok((!review.status.is_some_and(|status| status.allowed)).then(|| format!("{verb} {path}")))
+        Ok::<_, kube::Error>(
+            (!review.status.is_some_and(|status| status.allowed)).then(|| format!("{verb} {path}")),
+        )
     };
-    let mut questions = Vec::new();
-    for (group, path, verbs) in RIGHTS {
-        questions.extend(verbs.iter().map(|verb| lacking(group, path, verb)));
+    let lacking_of = async |rights: &[Right]| {
+        let questions = rights
+            .iter()
+            .flat_map(|(group, path, verbs)| verbs.iter().map(|verb| lacking(group, path, verb)));
+        Ok::<_, kube::Error>(few(try_join_all(questions.collect::<Vec<_>>()).await?.into_iter().flatten()))
+    };
+    let file = kubeconfig.display();
+    let (needed, optional) =
+        tokio::try_join!(lacking_of(&RIGHTS), lacking_of(&OPTIONAL_RIGHTS)).map_err(|error| Failure {
+            remedy: format!("check that the API server is up, and that {file} is current"),
+            ..failure(&error)
+        })?;
+    if !needed.is_empty() {
+        let remedy = "use the cluster's admin kubeconfig, or apply Drainpipe's deploy/rbac.yaml";
+        return Err(Failure::failed(format!("{file} may not: {needed}"), remedy));
     }
-    let answers = try_join_all(questions).await.map_err(|error| Failure {
-        remedy: format!("check that the API server is up, and that {} is current", kubeconfig.display()),
-        ..failure(&error)
-    })?;
-    match few(answers.into_iter().flatten()) {
-        lacks if lacks.is_empty() => {
-            Ok(format!("{} has every right that a drain needs", kubeconfig.display()))
-        }
-        lacks => Err(Failure::failed(
-            format!("{} may not: {lacks}", kubeconfig.display()),
-            "use the cluster's admin kubeconfig, or apply Drainpipe's deploy/rbac.yaml",
-        )),
-    }
+    let but =
+        if optional.is_empty() { optional } else { format!(", except with --keep-available: {optional}") };
+    Ok(format!("{file} has every right that a drain needs{but}"))
 }
 
 fn operators(settings: &Settings) -> Event {

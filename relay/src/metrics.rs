@@ -29,7 +29,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::{relay::Relay, serve::accept};
+use crate::socket::accept;
 
 const MAX_CONNECTIONS: usize = 16;
 const CONNECTION_LIFE: Duration = Duration::from_secs(5);
@@ -128,15 +128,14 @@ impl Meter<'_> {
     }
 }
 
-pub async fn serve(listener: TcpListener, relay: Arc<Relay>) -> Infallible {
+pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> Infallible {
     let mut connections = JoinSet::new();
     loop {
         let (stream, _) = accept(&listener).await;
         while connections.try_join_next().is_some() {}
         if connections.len() < MAX_CONNECTIONS {
-            let relay = relay.clone();
-            let service =
-                service_fn(move |request| std::future::ready(relay.metrics.answer(request.uri().path())));
+            let metrics = metrics.clone();
+            let service = service_fn(move |request| std::future::ready(metrics.answer(request.uri().path())));
             let connection =
                 http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
             connections.spawn(timeout(CONNECTION_LIFE, connection));

@@ -31,7 +31,7 @@ use tracing::{info, warn};
 
 use crate::{
     cluster::{Cluster, MANAGER, backoff, failure},
-    relay::Relay,
+    metrics::Metrics,
     settings::Settings,
 };
 
@@ -40,19 +40,22 @@ const READERS: &str = "drainpipe-discovery";
 const INTERVAL: Duration = Duration::from_secs(30);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub async fn keep_published(relay: &Relay, listening: SocketAddr, host_key: &KeyData) -> Infallible {
+pub async fn keep_published(
+    settings: &Settings,
+    metrics: &Metrics,
+    listening: SocketAddr,
+    host_key: &KeyData,
+) -> Infallible {
     let mut last_logged = None;
     loop {
         let attempt = || async {
             let late = || Err(Failure::failed("the API server does not answer", "check that it is up"));
-            timeout(ATTEMPT_TIMEOUT, publish(&relay.settings, listening, host_key))
-                .await
-                .unwrap_or_else(|_| late())
+            timeout(ATTEMPT_TIMEOUT, publish(settings, listening, host_key)).await.unwrap_or_else(|_| late())
         };
         let published = attempt
             .retry(backoff())
             .notify(|failure: &Failure, _| {
-                relay.metrics.healthy.set(0);
+                metrics.healthy.set(0);
                 if last_logged.replace(failure.cause.clone()).as_ref() != Some(&failure.cause) {
                     warn!(
                         error = printable(&failure.cause),
@@ -64,7 +67,7 @@ pub async fn keep_published(relay: &Relay, listening: SocketAddr, host_key: &Key
             .await;
         if let Ok(entry) = published {
             last_logged = None;
-            if relay.metrics.healthy.set(1) == 0 {
+            if metrics.healthy.set(1) == 0 {
                 info!(entry = entry.to_string(), "published");
             }
         }

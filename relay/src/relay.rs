@@ -1,6 +1,6 @@
 //! What happens to every request, whichever way it came in: authorize, audit, carry out, audit.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use drainpipe_shared::{
     Failure,
@@ -23,7 +23,7 @@ pub struct Relay {
     pub settings: Settings,
     pub audit: AuditLog,
     pub client_ca: ClientCa,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
 }
 
 /// A request, from a caller who has proved something.
@@ -37,7 +37,7 @@ pub struct Call {
 impl Relay {
     pub fn new(settings: Settings) -> Self {
         let audit = AuditLog::new(&settings.state_dir);
-        Self { settings, audit, client_ca: ClientCa::default(), metrics: Metrics::new() }
+        Self { settings, audit, client_ca: ClientCa::default(), metrics: Metrics::new().into() }
     }
 
     pub async fn handle(
@@ -76,7 +76,7 @@ impl Relay {
             }
             let grant = authorize(caller, request.clone(), &self.settings)?;
             if verb == Verb::Doctor {
-                return doctor::for_caller(self, caller, &grant, &observed).await;
+                return doctor::for_caller(&self.settings, caller, &grant, &observed).await;
             }
             if grant.request().verb != verb {
                 sink(Event::note("the relay's allow_self_removal is off, so this node is only drained"));

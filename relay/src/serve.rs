@@ -2,18 +2,13 @@
 
 use std::{
     future::pending,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{Ipv4Addr, Ipv6Addr},
     sync::Arc,
-    time::Duration,
 };
 
-use drainpipe_shared::{Failure, cli::cancellation, event::Outcome, protocol::PORT, text::printable};
+use drainpipe_shared::{cli::cancellation, event::Outcome, protocol::PORT, text::printable};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
-use tokio::{
-    net::{TcpListener, TcpSocket, TcpStream},
-    time::sleep,
-};
 use tracing::{Level, info, warn};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -21,6 +16,7 @@ use crate::{
     metrics, publish,
     relay::Relay,
     settings::Settings,
+    socket::listen,
     ssh::Server,
     trust::{authorized_keys::AuthorizedKeys, host_key},
 };
@@ -62,13 +58,13 @@ pub async fn run(settings: Settings) -> Outcome {
 
     let metrics = async {
         match metrics_listener {
-            Some((listener, _)) => metrics::serve(listener, relay.clone()).await,
+            Some((listener, _)) => metrics::serve(listener, relay.metrics.clone()).await,
             None => pending().await,
         }
     };
     tokio::select! {
         never = server.accept_from(listener) => match never {},
-        never = publish::keep_published(&relay, address, &public_key) => match never {},
+        never = publish::keep_published(&relay.settings, &relay.metrics, address, &public_key) => match never {},
         never = metrics => match never {},
         () = stop => {}
     }
@@ -76,30 +72,4 @@ pub async fn run(settings: Settings) -> Outcome {
     server.stop().await;
     info!("stopped");
     Ok(String::new())
-}
-
-fn listen(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr), Failure> {
-    let bound = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        // A node group that shuts down calls all at once.
-        let listener = socket.listen(1024)?;
-        listener.local_addr().map(|address| (listener, address))
-    };
-    bound().map_err(|error| {
-        let remedy =
-            format!("stop whatever has that port, such as another relay, or choose another with {flag}");
-        Failure::usage(format!("cannot listen on {address}: {error}"), remedy)
-    })
-}
-
-/// The next connection. Errors, such as having no descriptor left, pass.
-pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
-    loop {
-        match listener.accept().await {
-            Ok(connection) => return connection,
-            Err(_) => sleep(Duration::from_millis(50)).await,
-        }
-    }
 }

@@ -15,9 +15,10 @@ use super::narrator::Narrator;
 use crate::{
     cluster::{Cluster, Watches, calls, feeds},
     planner::{
-        self, End, Orders, Plan, Snapshot, Subject,
+        self, End, Orders, Plan, Snapshot,
         steps::{Action, Feed, Update},
     },
+    trust::Admitted,
 };
 
 /// Time alone changes some things: a grace period runs out, or a sign of life is due. A plan makes no API call.
@@ -50,11 +51,11 @@ impl<'a> Driver<'a> {
         }
     }
 
-    pub async fn drive(&mut self, subjects: Vec<Subject>) -> End {
+    pub async fn drive(&mut self, nodes: Admitted) -> End {
         let (sender, mut updates) = mpsc::unbounded_channel();
         // Wall time, to compare with deletion timestamps, that cannot jump.
         let (epoch, started) = (Timestamp::now(), Instant::now());
-        self.snapshot = Snapshot::new(subjects, epoch);
+        self.snapshot = Snapshot::new(nodes.into_subjects(), epoch);
         let mut batch = Vec::new();
         loop {
             let planning = Instant::now();

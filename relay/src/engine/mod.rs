@@ -1,8 +1,9 @@
-//! Carries a grant out: `resolve` finds the Nodes, `driver` runs the planner against the cluster, and
-//! `narrator` turns its reports into events.
+//! Carries a grant out: `resolve` finds the Nodes, `driver` runs the planner against the cluster,
+//! `narrator` turns its reports into events, and `mirror` posts some of those on the Nodes.
 
 mod driver;
 mod leftovers;
+mod mirror;
 mod narrator;
 mod resolve;
 
@@ -16,6 +17,7 @@ use drainpipe_shared::{
     text::{count, few},
 };
 use driver::Driver;
+use mirror::Mirror;
 use narrator::Narrator;
 use tokio::time::{interval, sleep};
 
@@ -46,19 +48,25 @@ pub async fn run(
 ) -> Outcome {
     let request = grant.request();
     let cluster = Cluster::open(&settings.kubeconfig()?, request.options.chunk_size).await?;
-    let narrator = Narrator::new(grant, &cluster, sink);
+    let mirror = Mirror::new(grant, &cluster);
+    let sink: Sink = &|event| {
+        mirror.observe(&event);
+        sink(event);
+    };
+    let narrator = Narrator::new(grant.request(), sink);
     let mut driver = Driver::new(cluster.clone(), orders(grant, settings), &narrator);
 
     let work = async {
-        let subjects = resolve::subjects(&cluster, grant, sink).await?;
-        if subjects.is_empty() {
+        let nodes = grant.admit(resolve::subjects(&cluster, grant, sink).await?)?;
+        let names = nodes.names();
+        if names.is_empty() {
             return Ok(nothing_to_do(request));
         }
         if request.verb == Verb::Teardown {
             leftovers::tell(&cluster, sink).await?;
         }
-        let names: Vec<String> = subjects.iter().map(|subject| subject.node.name.clone()).collect();
-        match driver.drive(subjects).await {
+
+        match driver.drive(nodes).await {
             End::Done => Ok(narrator.success(names.len())),
             End::Refused(losses) => Err(refuse(request, &names, losses, sink)),
             End::Failed(failure) => Err(failure),
@@ -78,7 +86,7 @@ pub async fn run(
         failure = watch_link(&cluster, grant, &narrator, sink) => Err(failure),
     };
     driver.stop().await;
-    narrator.close(&outcome).await;
+    mirror.close(&outcome).await;
     outcome
 }
 

@@ -8,23 +8,16 @@ use std::{
 
 use drainpipe_shared::{
     Exit, Failure,
-    event::{Event, Outcome},
-    request::{NodeRef, Verb},
+    event::Event,
+    request::{NodeRef, Request, Verb},
     text::{count, few, seconds},
 };
-use tokio::{
-    task::JoinSet,
-    time::{Instant, timeout},
-};
+use tokio::time::Instant;
 
 use super::Sink;
 use crate::{
-    cluster::{
-        Cluster, Outage,
-        node_events::{self, NodeEvent},
-    },
+    cluster::Outage,
     planner::{Obstacle, Plan, Report, Snapshot},
-    trust::Grant,
 };
 
 /// What clears sooner than this is not worth a line, and its cause has by then been looked up.
@@ -32,11 +25,9 @@ const SETTLE: Duration = Duration::from_millis(300);
 /// A count that keeps changing is told this often.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 const SIGN_OF_LIFE: Duration = Duration::from_secs(15);
-const NODE_EVENTS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Narrator<'a> {
-    grant: &'a Grant,
-    cluster: &'a Cluster,
+    request: &'a Request,
     sink: Sink<'a>,
     started: Instant,
     told: Mutex<Told>,
@@ -45,12 +36,11 @@ pub struct Narrator<'a> {
 struct Told {
     nodes: BTreeMap<String, Story>,
     last_line: Instant,
-    node_events: JoinSet<()>,
 }
 
 /// What has been told about one node.
 struct Story {
-    node: NodeRef,
+    node: String,
     opened: bool,
     finished: Option<String>,
     remaining: usize,
@@ -64,10 +54,10 @@ struct Story {
 }
 
 impl<'a> Narrator<'a> {
-    pub fn new(grant: &'a Grant, cluster: &'a Cluster, sink: Sink<'a>) -> Self {
+    pub fn new(request: &'a Request, sink: Sink<'a>) -> Self {
         let started = Instant::now();
-        let told = Told { nodes: BTreeMap::new(), last_line: started, node_events: JoinSet::new() };
-        Self { grant, cluster, sink, started, told: Mutex::new(told) }
+        let told = Told { nodes: BTreeMap::new(), last_line: started };
+        Self { request, sink, started, told: Mutex::new(told) }
     }
 
     fn told(&self) -> MutexGuard<'_, Told> {
@@ -92,7 +82,7 @@ impl<'a> Narrator<'a> {
             let nodes: Vec<NodeRef> =
                 snapshot.subjects.values().map(|subject| subject.node.reference()).collect();
             told.nodes =
-                nodes.iter().map(|node| (node.name.clone(), Story::new(node.clone(), now))).collect();
+                nodes.iter().map(|node| (node.name.clone(), Story::new(node.name.clone(), now))).collect();
             events.push(Event::Accepted { nodes });
         }
         let mut holds_back = false;
@@ -108,44 +98,16 @@ impl<'a> Narrator<'a> {
         }
         for event in events {
             told.last_line = now;
-            self.mirror(told, &event);
+
             (self.sink)(event);
         }
         holds_back.then_some(SETTLE / 3)
     }
 
-    /// Posts the Kubernetes Event that goes with one of ours.
-    fn mirror(&self, told: &mut Told, event: &Event) {
-        let (verb, caller) = (self.grant.request().verb.name(), self.grant.caller());
-        let (node, reason, message) = match event {
-            Event::Cordoned { node, .. } => (node, "DrainStarted", format!("{verb} requested by {caller}")),
-            Event::Blocked { node, summary, details, remedy, .. } if !remedy.is_empty() => (
-                node,
-                "DrainBlocked",
-                [summary].into_iter().chain(details).cloned().collect::<Vec<_>>().join("; "),
-            ),
-            Event::Finished { node, state, .. } => {
-                let reason = match state.as_str() {
-                    "removed" => "NodeRemoved",
-                    "drained" => "NodeDrained",
-                    "uncordoned" => "NodeUncordoned",
-                    _ => "NodeCordoned",
-                };
-                (node, reason, format!("{state} for {caller}"))
-            }
-            _ => return,
-        };
-        if let Some(node) = told.nodes.get(node).map(|story| story.node.clone()) {
-            let event = NodeEvent { node, reason, message, is_warning: reason == "DrainBlocked" };
-            told.node_events.spawn(node_events::post(self.cluster.clone(), event));
-        }
-    }
-
     /// The last line of a request that went well.
     pub fn success(&self, nodes: usize) -> String {
-        let request = self.grant.request();
         let told = self.told();
-        match (told.nodes.values().next(), request.verb) {
+        match (told.nodes.values().next(), self.request.verb) {
             (_, Verb::Status) => String::new(),
             (None, _) => "dry run: nothing was changed, and nothing needs a further consent".into(),
             (Some(Story { finished: Some(line), .. }), _) if nodes == 1 => line.clone(),
@@ -170,8 +132,8 @@ impl<'a> Narrator<'a> {
             // However short the deadline, the caller learns what was in the way.
             story.unsaid_obstacles(|_| true).into_iter().for_each(self.sink);
             open.push(match story.remaining {
-                0 => format!("{} is empty, but not done", story.node.name),
-                pods => format!("{} has {} left", story.node.name, count(pods, "pod")),
+                0 => format!("{} is empty, but not done", story.node),
+                pods => format!("{} has {} left", story.node, count(pods, "pod")),
             });
         }
         if open.is_empty() {
@@ -185,26 +147,10 @@ impl<'a> Narrator<'a> {
             "it stays cordoned: clear what blocks it and run the same command to resume, or `uncordon` it",
         )
     }
-
-    /// Marks the nodes that were left unfinished, and lets the Events get out.
-    pub async fn close(&self, outcome: &Outcome) {
-        let mut posts = {
-            let told = &mut *self.told();
-            let unfinished = told.nodes.values().filter(|story| story.opened && story.finished.is_none());
-            for (story, failure) in unfinished.filter_map(|story| Some((story, outcome.as_ref().err()?))) {
-                let message = failure.cause.clone();
-                let event =
-                    NodeEvent { node: story.node.clone(), reason: "DrainStopped", message, is_warning: true };
-                told.node_events.spawn(node_events::post(self.cluster.clone(), event));
-            }
-            std::mem::take(&mut told.node_events)
-        };
-        let _ = timeout(NODE_EVENTS_TIMEOUT, async { while posts.join_next().await.is_some() {} }).await;
-    }
 }
 
 impl Story {
-    fn new(node: NodeRef, now: Instant) -> Self {
+    fn new(node: String, now: Instant) -> Self {
         let (obstacles, said) = Default::default();
         Self {
             node,
@@ -264,6 +210,6 @@ impl Story {
     fn unsaid_obstacles(&mut self, is_due: impl Fn(Instant) -> bool) -> Vec<Event> {
         let due: BTreeMap<_, _> = self.obstacles.extract_if(|_, (_, since)| is_due(*since)).collect();
         self.said.extend(due.keys().cloned());
-        due.into_values().map(|(obstacle, _)| obstacle.into_event(&self.node.name)).collect()
+        due.into_values().map(|(obstacle, _)| obstacle.into_event(&self.node)).collect()
     }
 }

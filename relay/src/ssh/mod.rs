@@ -33,7 +33,7 @@ use tracing::warn;
 
 use crate::{
     relay::{Call, Relay},
-    serve::accept,
+    socket::accept,
 };
 
 /// From the connection to a request that has proved itself.

@@ -6,11 +6,15 @@ use drainpipe_shared::{
     request::{Occasion, Request, Target, Verb},
 };
 
-use super::{Caller, authorized_keys::Operator, unsigned};
-use crate::{planner::marks::Actor, settings::Settings};
-
-/// The word in `nodes=` for the node whose kubelet has signed too.
-const SELF: &str = "self";
+use super::{
+    Caller,
+    authorized_keys::{Operator, is_self},
+    unsigned,
+};
+use crate::{
+    planner::{Subject, marks::Actor},
+    settings::Settings,
+};
 
 #[derive(Debug)]
 pub struct Grant {
@@ -19,6 +23,19 @@ pub struct Grant {
     actor: Actor,
     scope: Scope,
     through_agent: bool,
+}
+
+/// Nodes that a grant covers. The engine drives no others.
+pub struct Admitted(Vec<Subject>);
+
+impl Admitted {
+    pub fn names(&self) -> Vec<String> {
+        self.0.iter().map(|subject| subject.node.name.clone()).collect()
+    }
+
+    pub fn into_subjects(self) -> Vec<Subject> {
+        self.0
+    }
 }
 
 #[derive(Debug)]
@@ -50,6 +67,12 @@ impl Grant {
     }
 
     /// A request may name its nodes in many ways, so each Node that it comes to mean must pass here.
+    pub fn admit(&self, subjects: Vec<Subject>) -> Result<Admitted, Failure> {
+        subjects.iter().try_for_each(|subject| self.check(&subject.node.name))?;
+        Ok(Admitted(subjects))
+    }
+
+    /// For one node, before anything is said about it.
     pub fn check(&self, node: &str) -> Result<(), Failure> {
         self.scope.check(node)
     }
@@ -66,7 +89,6 @@ impl Scope {
                 "ask as an operator: forward an SSH agent with an authorized key, or give --identity",
             )),
             Self::Patterns(patterns, own) => {
-                let is_self = |pattern: &str| pattern.eq_ignore_ascii_case(SELF);
                 let matches = |it: &str| {
                     if is_self(it) { own.as_deref() == Some(node) } else { glob_matches(it, node) }
                 };

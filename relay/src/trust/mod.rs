@@ -10,12 +10,12 @@ use std::net::IpAddr;
 use authorized_keys::{AuthorizedKeys, Operator};
 pub use client_ca::{ClientCa, read_client_ca};
 use drainpipe_shared::{
-    Failure,
+    Exit, Failure,
     protocol::Signed,
     signature::{KubeletCertificate, OperatorKey, is_untouched, signer},
     text::few,
 };
-pub use grant::{Grant, authorize};
+pub use grant::{Admitted, Grant, authorize};
 
 use crate::settings::Settings;
 
@@ -108,7 +108,10 @@ pub async fn authenticate(
         }
         None => Err(None),
     };
+    let needs_node = operator.as_ref().map_or(true, Operator::needs_node);
     match (operator, node) {
+        // The certificate could not be checked. That is no denial, and another relay may do better.
+        (_, Err(Some(outage))) if outage.exit == Exit::Unreachable && needs_node => Err(outage),
         (Err(Some(key)), Err(Some(certificate))) => {
             Err(Failure { cause: format!("{}; and {}", key.cause, certificate.cause), ..key })
         }

@@ -65,6 +65,16 @@ async fn the_relays_doctor_finds_each_break_on_the_controller() {
     relay.start().await;
     doctor().await.succeeds().says("every right").says("1 key").says(&relay.address.to_string());
 
+    let without_pod_patches = r#"[{"op": "remove", "path": "/rules/8"}]"#;
+    lab.kubectl()
+        .run(&format!("patch clusterrole drainpipe-relay --type=json -p '{without_pod_patches}'"))
+        .await
+        .succeeds();
+    until("the loss to show", async || {
+        doctor().await.succeeds().output.contains("except with --keep-available")
+    })
+    .await;
+
     write(relay.authorized_keys(), format!("command=\"ls\" {}", lab.operator.public));
     doctor().await.succeeds().says("line 1 grants nothing");
 

@@ -169,3 +169,18 @@ async fn an_agent_goes_on_from_a_relay_that_has_lost_its_api_server() {
     remove.finish().await.succeeds().says("the relay cannot reach the API server");
     assert_eq!(lab.nodes().await, ["w1"]);
 }
+
+#[tokio::test]
+async fn a_key_for_self_is_not_denied_by_a_relay_that_cannot_check_the_kubelet() {
+    let lab = Lab::with().relays(0).start().await;
+    let (api, keys) =
+        (lab.link_to(lab.control_plane.address).await, format!("nodes=\"self\" {}", lab.operator.public));
+    lab.add_relay().authorized_keys(&keys).api_at(api.address).start().await;
+    api.cut();
+    let remove = lab.agent_on("w0").spawn("remove");
+
+    remove.wait_for("cannot read the cluster's client CA").await;
+    api.mend();
+
+    remove.finish().await.succeeds();
+}

@@ -57,7 +57,6 @@ pub async fn subjects(cluster: &Cluster, grant: &Grant, sink: Sink<'_>) -> Resul
             }
         }
     };
-    nodes.iter().try_for_each(|node| grant.check(&node.name))?;
     let by_name: BTreeMap<_, _> = nodes.into_iter().map(|node| (node.name.clone(), node)).collect();
     Ok(by_name.into_values().map(Subject::new).collect())
 }

@@ -34,6 +34,16 @@ impl Operator {
     pub fn is_unlimited(&self) -> bool {
         self.nodes.is_none()
     }
+
+    /// Whether its patterns depend on which node is calling.
+    pub fn needs_node(&self) -> bool {
+        self.nodes.as_deref().is_some_and(|patterns| list_matches(patterns, is_self))
+    }
+}
+
+/// The word in `nodes=` for the node whose kubelet has signed too.
+pub fn is_self(pattern: &str) -> bool {
+    pattern.eq_ignore_ascii_case("self")
 }
 
 #[derive(Debug, Default)]

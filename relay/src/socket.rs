@@ -1,0 +1,35 @@
+//! Listening, for the SSH server and for the metrics.
+
+use std::{net::SocketAddr, time::Duration};
+
+use drainpipe_shared::Failure;
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    time::sleep,
+};
+
+pub fn listen(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr), Failure> {
+    let bound = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        // A node group that shuts down calls all at once.
+        let listener = socket.listen(1024)?;
+        listener.local_addr().map(|address| (listener, address))
+    };
+    bound().map_err(|error| {
+        let remedy =
+            format!("stop whatever has that port, such as another relay, or choose another with {flag}");
+        Failure::usage(format!("cannot listen on {address}: {error}"), remedy)
+    })
+}
+
+/// The next connection. Errors, such as having no descriptor left, pass.
+pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(connection) => return connection,
+            Err(_) => sleep(Duration::from_millis(50)).await,
+        }
+    }
+}
