@@ -57,20 +57,30 @@ impl<'a> Client<'a> {
             request.target = self.this_machine().await?;
         }
         request.validate()?;
-        let removes_itself = is_about_itself && request.verb == Verb::Remove && request.changes_cluster();
 
         let started = Instant::now();
         let (relays, gone) =
             tokio::join!(Relays::find(self.settings, &self.kubelet), self.already_gone(&request));
         let outcome = match gone? {
             Some(name) => Ok(format!("{name}: already gone from the cluster")),
-            None => self.persist(request, relays, started, screen).await,
+            None => self.persist(&mut request, relays, started, screen).await,
         };
-        if removes_itself && outcome.is_ok() {
+        let has_removed = outcome.is_ok() && request.verb.deletes_nodes() && request.changes_cluster();
+        if has_removed && (is_about_itself || self.is_among(&request.target).await) {
             // The folder is there only where the agent's units are installed.
             let _ = fs::write(self.settings.root.join(REMOVED_FLAG), "");
         }
         outcome
+    }
+
+    /// Whether the nodes that the relay accepted include this machine.
+    async fn is_among(&self, target: &Target) -> bool {
+        let own = match self.this_machine().await {
+            Ok(Target::Own(name)) => vec![name],
+            Ok(Target::Named(names)) => names,
+            _ => return false,
+        };
+        matches!(target, Target::Resumed(nodes) if nodes.iter().any(|node| own.contains(&node.name)))
     }
 
     /// A node can see that much for itself, with no relay and no operator's key.
@@ -83,7 +93,7 @@ impl<'a> Client<'a> {
 
     async fn persist(
         &self,
-        mut request: Request,
+        request: &mut Request,
         mut relays: Result<Relays, Failure>,
         started: Instant,
         screen: &mut Screen,
@@ -104,15 +114,15 @@ impl<'a> Client<'a> {
                     if let Some(deadline) = deadline.filter(|_| is_retry) {
                         request.options.set_timeout(deadline.saturating_duration_since(Instant::now()));
                     }
-                    let failure = match self.ask(&mut link, &mut request, screen).await {
+                    let failure = match self.ask(&mut link, request, screen).await {
                         Err(failure) if failure.exit == Exit::Unreachable => failure,
                         outcome => return outcome,
                     };
                     is_news = lost.replace(link.address).is_none();
                     let has_others = relays.as_ref().is_ok_and(|relays| relays.addresses.len() > 1);
-                    if has_begun(&request) && request.occasion.is_none() {
+                    if has_begun(request) && request.occasion.is_none() {
                         (pauses, give_up) = (backoff().build(), Instant::now() + PATIENCE_MID_DRAIN);
-                    } else if has_begun(&request) || is_news && has_others {
+                    } else if has_begun(request) || is_news && has_others {
                         (pauses, give_up) = (backoff().build(), Instant::now() + PATIENCE);
                     }
                     failure
@@ -121,7 +131,7 @@ impl<'a> Client<'a> {
 
             let next_try = Instant::now() + pauses.next().unwrap_or_default();
             let is_late = deadline.is_some_and(|deadline| next_try >= deadline);
-            if is_late && has_begun(&request) {
+            if is_late && has_begun(request) {
                 return Err(out_of_time(&failure.cause));
             }
             if is_late || next_try >= give_up || failure.exit != Exit::Unreachable {

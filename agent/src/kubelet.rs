@@ -129,9 +129,13 @@ impl Kubelet {
         }
         // Without the Node authorizer, as on MicroK8s, a kubelet can register under another name than its
         // credentials have. There it may list the Nodes, too.
-        let nodes = ask(Api::<Node>::all(self.api.clone()).list(&ListParams::default().limit(100))).await;
+        let nodes = match ask(Api::<Node>::all(self.api.clone()).list(&ListParams::default())).await {
+            Ok(nodes) => nodes.items,
+            Err(kube::Error::Api(status)) if status.code == 403 => Vec::new(),
+            Err(error) => return Err(self.explain(error)),
+        };
         let is_this_machine = |node: &Node| boot_id.is_some() && boot_of(node) == boot_id;
-        match nodes.into_iter().flatten().find(is_this_machine).and_then(|node| node.metadata.name) {
+        match nodes.into_iter().find(is_this_machine).and_then(|node| node.metadata.name) {
             Some(other) if other != name => Err(Failure::new(
                 Exit::NoSuchNode,
                 format!(

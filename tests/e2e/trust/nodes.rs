@@ -32,7 +32,9 @@ async fn with_no_forwarded_agent_a_node_drains_itself_and_nothing_more() {
     for (others, command) in [(lab.local(), "cordon w0"), (lab.kubectl(), "cordon w0")] {
         others.run(command).await.succeeds();
         node.run("drain").await.succeeds();
-        node.run("uncordon").await.exits(Exit::Unauthorized).says("only its own cordon");
+        for command in ["uncordon --dry-run", "uncordon"] {
+            node.run(command).await.exits(Exit::Unauthorized).says("only its own cordon");
+        }
         assert!(lab.node("w0").is_cordoned().await);
         lab.local().run("uncordon w0").await.succeeds();
     }
@@ -55,6 +57,18 @@ async fn a_node_removes_itself_where_the_relay_allows_it_and_then_stays_out() {
     assert_eq!(lab.nodes().await, ["w1"]);
     lab.relay().kill().await;
     node.run("remove").await.succeeds().says("already gone");
+}
+
+#[tokio::test]
+async fn a_machine_that_is_removed_by_name_from_itself_stays_out_too() {
+    let lab = Lab::start().await;
+    let flag = lab.node("w0").root().join("run/drainpipe/removed");
+    fs::create_dir_all(flag.parent().unwrap()).unwrap();
+
+    lab.agent_on("w0").run("remove w1").await.succeeds();
+    assert!(!flag.exists());
+    lab.agent_on("w0").run("remove w0").await.succeeds();
+    assert!(flag.exists());
 }
 
 #[tokio::test]
