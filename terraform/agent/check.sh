@@ -5,7 +5,6 @@ fail() {
   exit 1
 }
 
-# On the worker this asks as the node, so it also shows that the name means this machine and no other.
 deadline=$(($(date +%s) + ${patience:?}))
 until said=$(sudo -n env PATH="$PATH" "${program:?}" status -- "${node:?}" 2>&1); do
   if [ "$(date +%s)" -ge "$deadline" ]; then
@@ -15,6 +14,12 @@ until said=$(sudo -n env PATH="$PATH" "${program:?}" status -- "${node:?}" 2>&1)
   told=$said
   sleep 1
 done
+
+# An agent that has an operator's key finds other machines too.
+name_of() { sudo -n env PATH="$PATH" "$program" status -o json -- "$@" | sed -n 's/^{"event":"status","node":"\([^"]*\)".*/\1/p'; }
+if [ "$program" = drainpipe-agent ] && [ "$(name_of)" != "$(name_of "$node")" ]; then
+  fail "the hook would not drain this worker: $node is another machine; correct node"
+fi
 
 if [ "${rehearse:?}" = true ]; then
   # shellcheck disable=SC2086 # The flags are validated words.

@@ -27,7 +27,11 @@ module "agent" {
 resource "aws_launch_template" "worker" {
   image_id      = var.aws.ami
   instance_type = "t3.medium"
-  user_data     = base64encode("${module.agent.cloud_init}${var.user_data}")
+  user_data = base64encode(<<-SH
+    ${module.agent.cloud_init}
+    echo ${base64encode(var.user_data)} | base64 -d >"$0.join" && chmod +x "$0.join" && exec "$0.join"
+  SH
+  )
 }
 
 resource "aws_autoscaling_group" "workers" {

@@ -2,7 +2,8 @@
 # Runs as root. Fetches the program, checks it, and lets it install itself.
 set -eu
 umask 022
-work=$(mktemp -d)
+# Beside this script, since /tmp may be mounted noexec.
+work=$(mktemp -d "$(realpath "$0").XXXXXX")
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 

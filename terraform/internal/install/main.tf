@@ -57,6 +57,7 @@ resource "terraform_data" "install" {
   }
 }
 
+# In a subshell, so that lines added after it get none of its settings.
 output "cloud_init" {
-  value = local.is_url ? join("\n", concat(["#!/bin/sh"], module.script.lines, [""])) : null
+  value = local.is_url ? join("\n", concat(["#!/bin/sh", "("], module.script.lines, [")", "[ $? = 0 ] || exit 1", ""])) : null
 }

@@ -90,7 +90,9 @@ async fn cloud_init_sets_up_the_shutdown_hook(tool: &str) {
     let (relay, agent) = (lab.relay(), product("drainpipe-agent"));
     let sum = sha256(&lab, &agent).await;
     let mut workspace = lab.terraform(tool, "autoscaling").await;
-    workspace.set("programs", json!(agent.parent())).set("user_data", "echo joined");
+    workspace
+        .set("programs", json!(agent.parent()))
+        .set("user_data", "#!/bin/bash\nsteps=(joined$UNSET)\necho ${steps[0]}");
     let mut boot = async |sha256: &str| {
         workspace.set("agent", json!({"url": format!("file://{}", agent.display()), "sha256": sha256}));
         workspace.apply("").await.succeeds();

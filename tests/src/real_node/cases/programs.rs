@@ -61,6 +61,18 @@ async fn the_static_agent_is_small_on_disk_and_in_memory() {
 }
 
 #[tokio::test]
+async fn the_relay_is_small_again_after_a_drain() {
+    let rig = Rig::start().await;
+    rig.runs(deployment("web").replicas(3)).await;
+
+    rig.worker.sh("drainpipe-agent drain").await;
+
+    let resident = "ps -o rss= -p $(systemctl show --value -p MainPID drainpipe-relay)";
+    let kibibytes: u64 = rig.controller.sh(resident).await.trim().parse().expect("a number");
+    assert!(kibibytes * 1024 < 20_000_000, "the idle relay holds {kibibytes} KiB");
+}
+
+#[tokio::test]
 async fn the_static_agent_resolves_names_without_the_hosts_modules() {
     let rig = Rig::start().await;
     rig.worker.run("ldd /usr/bin/drainpipe-agent").await.says("statically linked");
