@@ -38,11 +38,17 @@ async fn timed(title: &str, caller: fn(&Lab) -> Runner, command: &str, moves: us
     measurement
 }
 
-fn agent_with_plan(lab: &Lab) -> Runner {
-    let change = json!({"actions": ["delete"], "before": {"id": "1", "name": "w0"}});
-    let entry =
-        json!({"address": "hcloud_server.w0", "mode": "managed", "type": "hcloud_server", "change": change});
-    lab.agent_on("w1").stdin(json!({"format_version": "1.2", "resource_changes": [entry]}).to_string())
+/// A plan that destroys `w0`, among this many other changes of 1 kB each.
+fn agent_with_plan(lab: &Lab, others: usize) -> Runner {
+    let entry = |kind: &str, before| {
+        let change = json!({"actions": ["delete"], "before": before});
+        json!({"address": format!("{kind}.it"), "mode": "managed", "type": kind, "change": change})
+    };
+    let mut changes = vec![entry("hcloud_volume", json!({"labels": vec!["x".repeat(40); 21]})); others];
+    changes.push(entry("hcloud_server", json!({"id": "1", "name": "w0"})));
+    let plan =
+        lab.file("plan.json", json!({"format_version": "1.2", "resource_changes": changes}).to_string());
+    lab.agent_on("w1").current_dir(plan.parent().expect("a folder"))
 }
 
 pub async fn report() {
@@ -51,13 +57,18 @@ pub async fn report() {
         ("the agent", |lab| lab.agent_on("w0"), "remove"),
         ("stock `ssh`", Lab::ssh, "remove w0"),
         ("the local mode", Lab::local, "remove w0"),
-        ("`remove --plan`", agent_with_plan, "remove --plan -"),
+        ("`remove --plan`", |lab| agent_with_plan(lab, 0), "remove --plan plan.json"),
         ("the shutdown hook", |lab| agent_at_shutdown(lab, "w0"), "shutdown"),
         ("`teardown`", |lab| lab.agent_on("w0"), "teardown --yes"),
     ];
-    let looks: [Interface; 3] = [
+    let looks: [Interface; 4] = [
         ("`status`", |lab| lab.agent_on("w0"), "status"),
         ("`remove --dry-run`", |lab| lab.agent_on("w0"), "remove --dry-run"),
+        (
+            "the same, with a `--plan` of 100 MB",
+            |lab| agent_with_plan(lab, 100_000),
+            "remove --dry-run --plan plan.json",
+        ),
         ("`kubectl drain --dry-run=client`", Lab::kubectl, "drain w0 --ignore-daemonsets --dry-run=client"),
     ];
 

@@ -44,7 +44,7 @@ struct Options {
     /// For the parts `peers` and `blocked`
     #[arg(long, value_delimiter = ',')]
     contenders: Vec<Contender>,
-    /// Runs each scene of `peers` this many times, and reports the median run
+    /// Runs each scene of `peers` and `large-cluster` this many times, and reports the median run
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
     /// Divides the sizes of `large-cluster` and `many-nodes`, for a quick look
@@ -72,7 +72,7 @@ async fn main() {
                 eprintln!("drew {}", options.chart.display());
             }
             Part::Interfaces => interfaces::report().await,
-            Part::LargeCluster => scale::large_cluster(options.shrink.into()).await,
+            Part::LargeCluster => scale::large_cluster(options.shrink.into(), options.runs.into()).await,
             Part::ManyNodes => scale::many_nodes(options.shrink.into()).await,
             Part::Blocked => scale::blocked(&contenders).await,
         }

@@ -62,6 +62,15 @@ pub async fn removal(
     measurement
 }
 
+pub async fn median(runs: usize, measure: impl AsyncFn(usize) -> Measurement) -> Measurement {
+    let mut results = Vec::new();
+    for run in 0..runs {
+        results.push(measure(run).await);
+    }
+    results.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    results.swap_remove(runs / 2)
+}
+
 /// Runs a program that must succeed. Returns its own process's peak memory, as last seen before it ended.
 pub async fn run(program: &Runner, arguments: &str) -> Option<u64> {
     let (running, mut peak) = (program.spawn(arguments), None);

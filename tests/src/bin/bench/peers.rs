@@ -1,7 +1,7 @@
 //! Each scene, by each contender.
 
 use crate::contender::Contender;
-use crate::measure::Measurement;
+use crate::measure::{Measurement, median};
 use crate::scene::Scene;
 use crate::table::{self, NEAR_FLOOR, NOTHING, megabytes, near_floor, seconds, verdict};
 
@@ -15,12 +15,7 @@ pub async fn compare(scenes: &[Scene], contenders: &[Contender], runs: usize) ->
     for &scene in scenes {
         let mut results = Vec::new();
         for &contender in contenders {
-            let mut tries = Vec::new();
-            for _ in 0..runs {
-                tries.push(contender.play(scene).await);
-            }
-            tries.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-            results.push((contender, tries.swap_remove(runs / 2)));
+            results.push((contender, median(runs, async |_| contender.play(scene).await).await));
         }
         races.push(Race { scene, results });
     }

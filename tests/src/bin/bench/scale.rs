@@ -15,9 +15,9 @@ use crate::table::{self, NOTHING, megabytes, seconds, verdict};
 
 const REMOVALS: [&str; 3] = ["30 pods, by name", "30 pods, by provider ID", "an empty node"];
 
-pub async fn large_cluster(shrink: usize) {
+pub async fn large_cluster(shrink: usize, runs: usize) {
     let (few, many) = (10, 1000 / shrink);
-    let (small, large) = (removals_among(few).await, removals_among(many).await);
+    let (small, large) = (removals_among(few, runs).await, removals_among(many, runs).await);
     let rows = REMOVALS.iter().zip(small.iter().zip(&large)).map(|(title, (small, large))| {
         let ratio = large.seconds / small.seconds;
         let cell =
@@ -34,28 +34,42 @@ pub async fn large_cluster(shrink: usize) {
     table::print("One node out of a large cluster", &["Removed", &few, &many, "Ratio", "Goal"], rows);
 }
 
-async fn removals_among(nodes: usize) -> Vec<Measurement> {
+/// Each node brings ten pods, a budget and a volume.
+async fn removals_among(nodes: usize, runs: usize) -> Vec<Measurement> {
     let lab = scene::lab().workers(nodes).start().await;
     let pods = workers(0..nodes)
         .into_iter()
         .flat_map(|node| (0..10).map(move |n| bare_pod(&format!("{node}-{n}")).on(&node)));
     lab.runs_all(pods.collect()).await;
+    for node in workers(0..nodes) {
+        let metadata = json!({"name": node, "namespace": "default"});
+        let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {"app": format!("{node}-0")}}});
+        lab.apply(json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec})).await;
+        let disk = json!({"driver": "disk.lab.invalid", "volumeHandle": node});
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "csi": disk});
+        lab.apply(
+            json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": node}, "spec": spec}),
+        )
+        .await;
+    }
     lab.node("warm-up").join().await;
     measure::run(&lab.agent_on("warm-up"), "remove").await;
 
     let mut results = Vec::new();
-    let ways =
-        [(Scene::Typical, "remove"), (Scene::Typical, "remove lab://doomed1"), (Scene::Empty, "remove")];
-    for (index, (title, (scene, command))) in REMOVALS.iter().zip(ways).enumerate() {
-        let node = format!("doomed{index}");
-        lab.node(&node).provider_id(&format!("lab://{node}")).join().await;
-        scene.load(&lab, &node).await;
-        let (agent, label) = (lab.agent_on(&node), format!("{title}, among {nodes} nodes"));
-        results.push(measure::removal(&lab, &label, &[node], measure::run(&agent, command)).await);
-        if scene == Scene::Typical {
-            let web = format!("web-doomed{index}");
+    let ways = [(Scene::Typical, false), (Scene::Typical, true), (Scene::Empty, false)];
+    for (index, (title, (scene, by_id))) in REMOVALS.iter().zip(ways).enumerate() {
+        let removal = async |run| {
+            let node = format!("doomed{index}-{run}");
+            let (id, web) = (format!("lab://{node}"), format!("web-{node}"));
+            lab.node(&node).provider_id(&id).join().await;
+            scene.load(&lab, &node).await;
+            let (agent, label) = (lab.agent_on(&node), format!("{title}, among {nodes} nodes"));
+            let command = if by_id { format!("remove {id}") } else { "remove".into() };
+            let result = measure::removal(&lab, &label, &[node], measure::run(&agent, &command)).await;
             until("the replacements", async || lab.ready_on(&web).await.len() == scene.pods()).await;
-        }
+            result
+        };
+        results.push(measure::median(runs, removal).await);
     }
     results
 }
