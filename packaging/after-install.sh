@@ -3,7 +3,10 @@
 set -e
 
 case "$1:${2-}" in
-    configure: | 1:) systemctl --quiet enable @NAME@.service ;;
+    configure: | 1:)
+        systemctl --quiet enable @NAME@.service
+        echo "Check this machine with: sudo @NAME@ doctor"
+        ;;
     abort-*) exit 0 ;;
 esac
 

@@ -25,7 +25,7 @@ const PATIENCE_MID_DRAIN: Duration = Duration::from_secs(120);
 /// The relay keeps the deadline. Ours, this much later, is for a relay that does not.
 const DEADLINE_SLACK: Duration = Duration::from_secs(5);
 /// The kubelet's unit does not start while this file exists, so a removed node cannot register again.
-const REMOVED_FLAG: &str = "/run/drainpipe/removed";
+pub const REMOVED_FLAG: &str = "/run/drainpipe/removed";
 
 pub struct Client<'a> {
     pub settings: &'a Settings,

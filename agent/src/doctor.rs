@@ -5,7 +5,7 @@ use std::time::Duration;
 use drainpipe_shared::{
     Exit, Failure,
     event::{Event, Outcome, diagnosis},
-    request::{Request, Target, Verb},
+    request::{DryRun, Request, Target, Verb},
     screen::Screen,
     text::{count, few},
 };
@@ -14,11 +14,11 @@ use russh::keys::HashAlg;
 use tokio::time::{Instant, timeout};
 
 use crate::{
-    client::Client,
+    client::{Client, REMOVED_FLAG},
     install,
     link::{CONNECT_TIMEOUT, Link},
     relays::Relays,
-    settings::Settings,
+    settings::{OnShutdown, Settings},
 };
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
@@ -29,7 +29,7 @@ pub async fn run(settings: &Settings, screen: &mut Screen) -> Outcome {
         screen.show(check);
         checks.push(check.clone());
     };
-    let client = Client::new(settings).await?;
+    let mut client = Client::new(settings).await?;
     // An operator's own machine has no kubelet, and needs none.
     let is_away = client.kubelet.is_err() && !settings.relays.is_empty();
     let target = if is_away { Target::Everything } else { kubelet(&client, &mut tell).await };
@@ -41,7 +41,13 @@ pub async fn run(settings: &Settings, screen: &mut Screen) -> Outcome {
     let relays = Relays::find(settings, &client.kubelet).await;
     tell(&Event::check("discovery", relays.clone().map(|relays| count(relays.addresses.len(), "relay"))));
     if let Ok(relays) = relays {
-        each_relay(&client, &relays, target, &mut tell).await;
+        each_relay(&client, &relays, target.clone(), &mut tell).await;
+        if settings.on_shutdown == OnShutdown::Remove && !is_away {
+            if settings.identity.is_none() {
+                client.keys.offered.clear();
+            }
+            removal_at_shutdown(&client, &relays, target).await.inspect(&mut tell);
+        }
     }
     if !is_away {
         install::checks(settings).iter().for_each(&mut tell);
@@ -58,11 +64,13 @@ async fn kubelet(client: &Client<'_>, tell: &mut impl FnMut(&Event)) -> Target {
             _ => client.settings.node_name.clone().unwrap_or_default(),
         };
         let missing = || {
-            Failure::new(
-                Exit::NoSuchNode,
-                format!("the cluster has no Node {name}"),
-                "join it, or start its kubelet",
-            )
+            let remedy = match client.settings.root.join(REMOVED_FLAG).exists() {
+                true => format!(
+                    "Drainpipe removed it; to join again, reboot, or delete {REMOVED_FLAG} and start the kubelet"
+                ),
+                false => "join it, or start its kubelet".into(),
+            };
+            Failure::new(Exit::NoSuchNode, format!("the cluster has no Node {name}"), remedy)
         };
         kubelet.node(&name).await?.ok_or_else(missing)?;
         let proof =
@@ -100,4 +108,21 @@ async fn each_relay(client: &Client<'_>, relays: &Relays, target: Target, tell: 
             tell(&Event::check("authorization", Err(failure)));
         }
     }
+}
+
+/// Rehearses it with the keys that the hook will have. A relay that does not answer has been reported already.
+async fn removal_at_shutdown(client: &Client<'_>, relays: &Relays, target: Target) -> Option<Event> {
+    let mut link = Link::to_any(relays, None, Instant::now() + CONNECT_TIMEOUT).await.ok()?;
+    let mut request = Request::new(Verb::Remove, target);
+    request.options.dry_run = DryRun::Client;
+    let answer = timeout(ANSWER_TIMEOUT, client.exchange(&mut link, &mut request, &mut |_| ())).await.ok()?;
+    let outcome = match answer.map_err(|failure| failure.exit) {
+        Ok(_) | Err(Exit::Refused) => Ok("the relay lets this node remove itself".into()),
+        Err(Exit::Unauthorized) => Err(Failure::unauthorized(
+            "on_shutdown is \"remove\", but the relay would only drain this node, and its Node would stay",
+            "set `allow_self_removal = true` in relay.toml on the controllers, and restart the relays",
+        )),
+        Err(_) => return None,
+    };
+    Some(Event::advice("removal at shutdown", outcome))
 }

@@ -24,6 +24,23 @@ const SYSTEMCTL_TIMEOUT: Duration = Duration::from_secs(5);
 const BOOT_PATIENCE: Duration = Duration::from_secs(30 * 60);
 const BOOT_RETRY: Duration = Duration::from_secs(1);
 
+/// Nobody is there to mend a mistake in agent.toml, so a hook does its work on the defaults, and then fails.
+pub async fn run(
+    hook: impl AsyncFnOnce(&Settings, &mut Screen) -> Outcome,
+    settings: Result<Settings, Failure>,
+    defaults: impl FnOnce() -> Settings,
+    screen: &mut Screen,
+) -> Outcome {
+    let mistake = match settings {
+        Ok(settings) => return hook(&settings, screen).await,
+        Err(mistake) => mistake,
+    };
+    screen.show(&Event::note("the configuration cannot be used; going on with the defaults"));
+    let ending = hook(&defaults(), screen).await;
+    screen.show(&Event::note(ending.unwrap_or_else(|failure| failure.to_string())));
+    Err(mistake)
+}
+
 pub async fn shutdown(settings: &Settings, screen: &mut Screen) -> Outcome {
     if settings.on_shutdown == OnShutdown::Off {
         return Ok("on_shutdown is off; nothing to do".into());

@@ -103,9 +103,9 @@ fn certificate_beside(key: &Path) -> Option<OperatorKey> {
 async fn agent_keys() -> Result<Vec<OperatorKey>, Failure> {
     let absent = |why: &str| {
         Failure::unauthorized(
-            format!("no SSH agent was forwarded ({why})"),
-            "forward one (`ssh -A`; in Terraform `agent = true`, since a `private_key` is never forwarded), check \
-             AllowAgentForwarding in sshd_config, and use `sudo --preserve-env=SSH_AUTH_SOCK`, as plain sudo drops it",
+            format!("no forwarded SSH agent ({why})"),
+            "log in with `ssh -A` and use `sudo --preserve-env=SSH_AUTH_SOCK`; sshd must have AllowAgentForwarding, \
+             and Terraform forwards no `private_key`",
         )
     };
     if env::var_os("SSH_AUTH_SOCK").is_none_or(|socket| socket.is_empty()) {

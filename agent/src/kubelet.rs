@@ -163,7 +163,7 @@ impl Kubelet {
                 format!(
                     "no relay is published in the ConfigMap {NAMESPACE}/{CONFIG_MAP}, or this node may not read it"
                 ),
-                "on a controller, run `sudo drainpipe-relay install`, then `sudo drainpipe-relay doctor`",
+                "install the relay on a controller, and run `sudo drainpipe-relay doctor` there",
             ));
         }
         Ok(entries)

@@ -70,7 +70,8 @@ async fn main() -> ExitCode {
 }
 
 async fn run(CommandLine { command, connection, common }: CommandLine, screen: &mut Screen) -> Outcome {
-    let settings = || Settings::load(&common, connection);
+    let settings = || Settings::load(&common, connection.clone());
+    let fallback = || Settings::without_file(&common, connection.clone());
     match command {
         Command::Ask(ask) => {
             let request = ask.into_request()?;
@@ -79,8 +80,8 @@ async fn run(CommandLine { command, connection, common }: CommandLine, screen: &
         Command::Doctor => doctor::run(&settings()?, screen).await,
         Command::Install => install::run(&common),
         Command::Uninstall => install::AGENT.uninstall(&common.root),
-        Command::Shutdown => until_cancelled(hooks::shutdown(&settings()?, screen)).await,
-        Command::Boot => hooks::boot(&settings()?, screen).await,
+        Command::Shutdown => until_cancelled(hooks::run(hooks::shutdown, settings(), fallback, screen)).await,
+        Command::Boot => hooks::run(hooks::boot, settings(), fallback, screen).await,
         Command::Documentation(what) => what.write::<CommandLine>().map(|()| String::new()),
     }
 }

@@ -1,6 +1,9 @@
 //! The agent's settings: flags first, then `agent.toml`, then the defaults.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::{Args, ValueEnum};
 use drainpipe_shared::{
@@ -40,7 +43,7 @@ pub enum OnShutdown {
     Off,
 }
 
-#[derive(Args, Debug)]
+#[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// A relay to ask; may be given several times [default: those that the cluster publishes]
@@ -71,10 +74,18 @@ pub struct Settings {
 
 impl Settings {
     pub fn load(common: &Common, flags: Connection) -> Result<Self, Failure> {
+        let (file, folder) = load_config(common.config.as_deref(), &common.root.join(CONFIG))?;
+        Ok(Self::merge(common, flags, file, &folder))
+    }
+
+    pub fn without_file(common: &Common, flags: Connection) -> Self {
+        Self::merge(common, flags, ConfigFile::default(), Path::new(""))
+    }
+
+    fn merge(common: &Common, flags: Connection, file: ConfigFile, folder: &Path) -> Self {
         let root = common.root.clone();
-        let (file, folder): (ConfigFile, _) = load_config(common.config.as_deref(), &root.join(CONFIG))?;
         let beside = |path: Option<PathBuf>| path.map(|path| folder.join(path));
-        Ok(Self {
+        Self {
             relays: if flags.relays.is_empty() { file.relays } else { flags.relays },
             known_hosts: flags
                 .known_hosts
@@ -86,7 +97,7 @@ impl Settings {
             on_shutdown: file.on_shutdown,
             shutdown_timeout: file.shutdown_timeout.unwrap_or(DEFAULT_SHUTDOWN_TIMEOUT),
             root,
-        })
+        }
     }
 }
 
@@ -98,7 +109,8 @@ fn on_shutdown<'de, D: Deserializer<'de>>(deserializer: D) -> Result<OnShutdown,
 }
 
 fn shutdown_timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    let timeout = humantime::parse_duration(&String::deserialize(deserializer)?).ok();
+    let timeout =
+        String::deserialize(deserializer).ok().and_then(|text| humantime::parse_duration(&text).ok());
     let timeout = timeout.filter(|timeout| (Duration::from_secs(1)..=MAX_SHUTDOWN_TIMEOUT).contains(timeout));
     timeout
         .map(Some)

@@ -49,6 +49,10 @@ const OPTIONAL_RIGHTS: [Right; 2] =
 
 pub async fn run(settings: Settings, screen: &mut Screen) -> Outcome {
     let settings = &settings;
+    // Most often sudo was forgotten, and every other finding would mislead.
+    if let Ok(kubeconfig) = settings.kubeconfig() {
+        Cluster::open(&kubeconfig, None).await?;
+    }
     let client_ca = async { read_client_ca(settings).await.map(|_| "nodes can prove themselves".to_owned()) };
     let (rights, client_ca, published) =
         tokio::join!(in_time(rights(settings)), client_ca, in_time(published(settings)));
@@ -145,7 +149,13 @@ fn operators(settings: &Settings) -> Event {
         ),
         Ok(keys) if keys.usable() == 0 => {
             let cause = format!("{file} holds no key, so `remove` works only here on the controller");
-            Event::advice(name, Err(Failure::usage(cause, "add a line of `ssh-add -L` to it")))
+            Event::advice(
+                name,
+                Err(Failure::usage(
+                    cause,
+                    "add your public key to it: the line in ~/.ssh/id_ed25519.pub, or one of `ssh-add -L`",
+                )),
+            )
         }
         Ok(keys) => Event::check(name, Ok(format!("{} in {file}", count(keys.usable(), "key")))),
     }

@@ -65,6 +65,13 @@ impl Relay {
             sink(event);
         };
 
+        if let Some(file) = self.settings.outdated_by() {
+            sink(Event::note(format!(
+                "{} has changed, and takes effect when the relay is restarted",
+                file.display()
+            )));
+        }
+
         let mut audited = false;
         let outcome = async {
             if request.changes_cluster() {

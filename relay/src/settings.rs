@@ -5,6 +5,7 @@ use std::{
     net::SocketAddr,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use clap::Args;
@@ -75,6 +76,8 @@ pub struct Serving {
 #[derive(Debug)]
 pub struct Settings {
     pub root: Root,
+    /// The file, and when it had last been written as it was read.
+    config: (PathBuf, Option<SystemTime>),
     kubeconfig: Option<PathBuf>,
     pub listen: Option<SocketAddr>,
     pub advertise: Option<Address>,
@@ -89,9 +92,12 @@ pub struct Settings {
 impl Settings {
     pub fn load(common: &Common, paths: Paths, serving: Serving) -> Result<Self, Failure> {
         let root = common.root.clone();
+        let config = common.config.clone().unwrap_or_else(|| root.join(CONFIG));
+        let written = last_written(&config);
         let (file, folder): (ConfigFile, _) = load_config(common.config.as_deref(), &root.join(CONFIG))?;
         let beside = |path: Option<PathBuf>| path.map(|path| folder.join(path));
         Ok(Self {
+            config: (config, written),
             kubeconfig: paths.kubeconfig.or(beside(file.kubeconfig)),
             listen: serving.listen.or(file.listen),
             advertise: serving.advertise.or(file.advertise),
@@ -108,6 +114,12 @@ impl Settings {
         })
     }
 
+    /// The configuration file, if it has been written since it was read.
+    pub fn outdated_by(&self) -> Option<&Path> {
+        let (path, written) = &self.config;
+        (last_written(path) != *written).then_some(path)
+    }
+
     /// Looked for at each use: the relay may start before the cluster has been made. `KUBECONFIG` is not obeyed,
     /// since whichever cluster a shell happens to point at is not one to delete nodes from.
     pub fn kubeconfig(&self) -> Result<PathBuf, Failure> {
@@ -118,6 +130,10 @@ impl Settings {
             )
         })
     }
+}
+
+fn last_written(path: &Path) -> Option<SystemTime> {
+    fs::metadata(path).and_then(|file| file.modified()).ok()
 }
 
 /// Whoever is not root keeps an audit log of their own.

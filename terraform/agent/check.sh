@@ -8,7 +8,7 @@ fail() {
 deadline=$(($(date +%s) + ${patience:?}))
 until said=$(sudo -n env PATH="$PATH" "${program:?}" status -- "${node:?}" 2>&1); do
   if [ "$(date +%s)" -ge "$deadline" ]; then
-    fail "the hook would not drain this worker: $program did not find it as $node within ${patience}s; correct node, or raise join_timeout"
+    fail "the hook would not drain this worker: $program did not find it as $node within ${patience}s; correct the module's input \"node\", or raise join_timeout"
   fi
   [ "$said" = "${told-}" ] || printf 'waiting for the node to join: %s\n' "$said" | head -n 1
   told=$said
@@ -18,7 +18,7 @@ done
 # An agent that has an operator's key finds other machines too.
 name_of() { sudo -n env PATH="$PATH" "$program" status -o json -- "$@" | sed -n 's/^{"event":"status","node":"\([^"]*\)".*/\1/p'; }
 if [ "$program" = drainpipe-agent ] && [ "$(name_of)" != "$(name_of "$node")" ]; then
-  fail "the hook would not drain this worker: $node is another machine; correct node"
+  fail "the hook would not drain this worker: $node is another machine; correct the module's input \"node\""
 fi
 
 if [ "${rehearse:?}" = true ]; then

@@ -67,8 +67,8 @@ pub async fn run(
         Feed::AllNodes => {
             follow(Api::<core::Node>::all(client), current, |it| send(Update::AllNodes(it))).await
         }
-        Feed::Room => loop {
-            if look_for_room(&Api::all(client.clone()), &send).await.is_err() {
+        Feed::Room(besides) => loop {
+            if look_for_room(&Api::all(client.clone()), besides, &send).await.is_err() {
                 tokio::time::sleep(std::time::Duration::from_secs(2)).await;
             }
         },
@@ -117,13 +117,18 @@ where
 }
 
 /// One node that takes pods proves that there is room, so only that one is watched, until it no longer does.
-async fn look_for_room(nodes: &Api<core::Node>, send: impl Fn(Update)) -> Result<(), watcher::Error> {
+async fn look_for_room(
+    nodes: &Api<core::Node>,
+    besides: &[String],
+    send: impl Fn(Update),
+) -> Result<(), watcher::Error> {
     let mut candidates =
         pin!(watcher(nodes.clone(), Config::default().fields("spec.unschedulable=false").page_size(20)));
     let witness = loop {
         match candidates.try_next().await? {
             Some(Event::InitApply(node) | Event::Apply(node)) => {
-                if let Some(node) = Some(Node::from(node)).filter(Node::takes_pods) {
+                let node = Node::from(node);
+                if node.takes_pods() && !besides.contains(&node.name) {
                     break node.name;
                 }
             }

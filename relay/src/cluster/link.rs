@@ -74,7 +74,7 @@ impl Link {
         let transport = transport(kubeconfig).await.map_err(|error| {
             Failure::usage(
                 format!("cannot use the kubeconfig {}: {}", kubeconfig.display(), root_cause(&*error)),
-                "run as root on a controller, or name another file with --kubeconfig",
+                "run with sudo on a controller, or name another file with --kubeconfig",
             )
         })?;
         let calls = Semaphore::new(CALLS_PER_REQUEST);

@@ -120,7 +120,7 @@ fn nothing_to_do(request: &Request) -> String {
         (Target::Everything, _) => "the cluster has no workers; nothing to do".into(),
         (Target::Planned(_), _) => "the plan destroys no node of this cluster; nothing to do".into(),
         (Target::Named(names), _) if names.len() == 1 => {
-            format!("{} matches no node; nothing to do", names[0])
+            format!("{} is not, or no longer, in the cluster; nothing to do", names[0])
         }
         _ => "no such node is in the cluster; nothing to do".into(),
     }
@@ -135,14 +135,14 @@ fn refuse(request: &Request, nodes: &[String], losses: Vec<Loss>, sink: Sink) ->
         sink(Event::Refused { node, reason, flag: consent.flag().into() });
     }
     let command = command_line(&accepting, nodes.iter().map(String::as_str));
+    let (verb, nodes) = (request.verb.name(), few(nodes));
+    let (label, look) = if request.changes_cluster() { ("", "") } else { ("dry run: ", " --dry-run") };
     Failure::new(
         Exit::Refused,
+        format!("{label}unsafe to {verb} {nodes}, for the {reasons} above; nothing was changed"),
         format!(
-            "unsafe to {} {}, for the {reasons} above; nothing was changed",
-            request.verb.name(),
-            few(nodes)
+            "to accept that, add the flags; or run on a controller: sudo drainpipe-relay {command}{look}"
         ),
-        format!("to accept that, run on a controller: sudo drainpipe-relay {command}"),
     )
 }
 

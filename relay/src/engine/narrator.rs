@@ -36,6 +36,8 @@ pub struct Narrator<'a> {
 struct Told {
     nodes: BTreeMap<String, Story>,
     last_line: Instant,
+    /// A dry run has found an obstacle.
+    foresees_a_wait: bool,
 }
 
 /// What has been told about one node.
@@ -56,7 +58,7 @@ struct Story {
 impl<'a> Narrator<'a> {
     pub fn new(request: &'a Request, sink: Sink<'a>) -> Self {
         let started = Instant::now();
-        let told = Told { nodes: BTreeMap::new(), last_line: started };
+        let told = Told { nodes: BTreeMap::new(), last_line: started, foresees_a_wait: false };
         Self { request, sink, started, told: Mutex::new(told) }
     }
 
@@ -78,6 +80,7 @@ impl<'a> Narrator<'a> {
         let elapsed = self.started.elapsed().as_millis() as f64 / 1000.0;
         let told = &mut *self.told();
         let mut events = std::mem::take(&mut plan.findings);
+        told.foresees_a_wait |= events.iter().any(|event| matches!(event, Event::Blocked { .. }));
         if plan.accepted && told.nodes.is_empty() {
             let nodes: Vec<NodeRef> =
                 snapshot.subjects.values().map(|subject| subject.node.reference()).collect();
@@ -109,6 +112,9 @@ impl<'a> Narrator<'a> {
         let told = self.told();
         match (told.nodes.values().next(), self.request.verb) {
             (_, Verb::Status) => String::new(),
+            (None, _) if told.foresees_a_wait => {
+                "dry run: nothing was changed; the real command would wait for what is shown above".into()
+            }
             (None, _) => "dry run: nothing was changed, and nothing needs a further consent".into(),
             (Some(Story { finished: Some(line), .. }), _) if nodes == 1 => line.clone(),
             (_, verb) => {

@@ -236,7 +236,8 @@ impl<'a> Planner<'a> {
     fn add_advice(&mut self, report: &mut Report) {
         let is_stuck = |obstacle: &Obstacle| !obstacle.remedy.is_empty();
         if self.orders.verb == Verb::Remove && report.obstacles.iter().any(is_stuck) {
-            self.plan.feeds.insert(Feed::Room);
+            // Ours are cordoned by now.
+            self.plan.feeds.insert(Feed::Room(Vec::new()));
             report.obstacles.extend((self.snapshot.room == Some(false)).then(obstacles::no_room));
         }
     }

@@ -274,7 +274,10 @@ pub(super) fn of_leftovers(survey: &Survey, orders: &Orders) -> Vec<String> {
     if orders.at_shutdown() && !left.is_empty() {
         let lacking = |consent: Consent| consent <= Consent::EmptyDir && !consent.is_given(&orders.drain);
         let losses = losses::all(survey, orders, lacking);
-        remarks.extend(losses.iter().map(|loss| format!("{}, so it stays", loss.reason)));
+        remarks.extend(losses.iter().map(|Loss { reason, consent, .. }| {
+            let setting = consent.flag().trim_start_matches('-').replace('-', "_");
+            format!("{reason}, so it stays (`{setting} = true` in relay.toml would move it)")
+        }));
     } else if !left.is_empty() {
         remarks.push(format!(
             "{} names this node in its template, and has nowhere else to run",

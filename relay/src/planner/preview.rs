@@ -14,7 +14,7 @@ use super::{
     losses, marks,
     objects::{Pod, Workload},
     obstacles::{self, workloads},
-    steps::{Action, Call, Rebuff, Stop},
+    steps::{Action, Call, Feed, Rebuff, Stop},
     survey::{Fate, Survey},
 };
 
@@ -41,17 +41,30 @@ impl<'a> Planner<'a> {
                 findings.extend(status(survey, &leaving));
             } else {
                 let and_removed = if self.orders.verb.deletes_nodes() { " and removed" } else { "" };
-                let whole = Event::note_on(survey.name(), format!("would be drained{and_removed}"));
+                let once = if obstacles.is_empty() { "" } else { ", once nothing blocks it" };
+                let whole = Event::note_on(survey.name(), format!("would be drained{and_removed}{once}"));
                 findings.extend(refusals.is_empty().then_some(whole));
                 findings.extend(self.forecast(survey, &leaving));
                 findings.extend(may_return(survey, &leaving));
             }
             findings.extend(obstacles.into_iter().map(|obstacle| obstacle.into_event(survey.name())));
         }
+        findings.extend(self.lack_of_room(surveys));
         if complete && self.plan.feeds.iter().all(|feed| self.snapshot.has(feed)) {
             self.plan.findings = findings;
             self.plan.end = Some(if refusals.is_empty() { End::Done } else { End::Refused(refusals) });
         }
+    }
+
+    fn lack_of_room(&mut self, surveys: &[Survey]) -> Option<Event> {
+        let mut leaving = surveys.iter().flat_map(|survey| survey.pods(Fate::holds_up_drain));
+        if !matches!(self.orders.verb, Verb::Drain | Verb::Remove) || !leaving.any(serves_a_workload) {
+            return None;
+        }
+        self.plan.feeds.insert(Feed::Room(self.snapshot.subjects.keys().cloned().collect()));
+        let warning =
+            "no other node is schedulable: the replacements would stay Pending, and budgets would block";
+        (self.snapshot.room == Some(false)).then(|| Event::note(warning))
     }
 
     /// What would refuse these evictions. `None` until the API server has answered for each.

@@ -80,7 +80,7 @@ impl Snapshot {
             Feed::Deployment(key) => self.deployments.contains_key(key),
             Feed::CordonedNodes => self.cordoned_nodes.is_some(),
             Feed::AllNodes => self.all_nodes.is_some(),
-            Feed::Room => self.room.is_some(),
+            Feed::Room(_) => self.room.is_some(),
         }
     }
 

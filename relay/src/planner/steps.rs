@@ -21,8 +21,8 @@ pub enum Feed {
     CordonedNodes,
     /// Only to find the other copies of a volume.
     AllNodes,
-    /// Whether any node still takes pods.
-    Room,
+    /// Whether any node besides these still takes pods.
+    Room(Vec<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -170,7 +170,8 @@ fn as_node(own: &str, request: &mut Request, settings: &Settings) -> Result<(), 
     }
     if request.verb == Verb::Remove && !settings.allow_self_removal {
         if request.occasion != Some(Occasion::Shutdown) {
-            return denied("`remove` (allow_self_removal is off)");
+            return denied("remove itself")
+                .map_err(|it| Failure { cause: format!("{} (or allow_self_removal)", it.cause), ..it });
         }
         // The machine is going down regardless, and its pods should still move.
         request.verb = Verb::Drain;

@@ -19,7 +19,13 @@ async fn a_dry_run_shows_what_would_move_stay_block_be_lost_and_drop_to_zero() {
         .says("debug")
         .says("cache")
         .says("emptyDir")
-        .says("--keep-available");
+        .says("--keep-available")
+        .says("would wait")
+        .never_says("no other node");
+    lab.local()
+        .run("drain w0 w1 --dry-run --force --delete-emptydir-data")
+        .await
+        .says("no other node is schedulable");
     lab.assert_unchanged();
 }
 
@@ -34,7 +40,7 @@ async fn a_dry_run_that_would_be_refused_is_refused_by_every_way_in() {
             .await
             .exits(Exit::Refused)
             .says("debug")
-            .says("--force")
+            .says("--force --dry-run")
             .never_says("would be drained");
         caller.run("remove w9 --dry-run").await.exits(Exit::NoSuchNode);
     }

@@ -12,12 +12,14 @@ async fn a_mistake_in_either_file_is_named_with_its_line_and_changes_nothing() {
         ("on_shutdown = \"delete\"", "line 1", "\"remove\" or \"off\""),
         ("\nrelays = [\"ssh://a\"]", "line 2", "HOST:PORT"),
         ("shutdown_timeout = \"2h\"", "line 1", "25m"),
+        ("shutdown_timeout = 90", "line 1", "from \"1s\""),
         ("relays: [a]", "line 1", "TOML"),
     ] {
         write(&agents, text);
         lab.agent_on("w0").run("drain").await.exits(Exit::Usage).says("agent.toml").says(cause).says(remedy);
     }
     write(&relays, "force = true\ndelete-emptydir-data = true");
+    lab.ssh().run("status").await.succeeds().says("takes effect when the relay is restarted");
     for command in ["drain w0", "serve", "doctor"] {
         lab.local()
             .run(command)

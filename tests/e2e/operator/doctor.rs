@@ -25,6 +25,10 @@ async fn the_agents_doctor_finds_each_break_in_the_path_and_changes_nothing() {
         .says("warn  operator key")
         .says("may drain itself");
 
+    let config = write(lab.node("w0").root().join("etc/drainpipe/agent.toml"), "on_shutdown = 'remove'");
+    agent.run("doctor").await.succeeds().says("warn  removal at shutdown").says("allow_self_removal = true");
+    std::fs::remove_file(config).unwrap();
+
     let empty = lab.file("empty", "");
     agent
         .clone()

@@ -91,13 +91,11 @@ fn every_configuration_in_the_manual_and_the_templates_is_accepted() {
     let folder = tempfile::tempdir().unwrap();
     let mut samples: Vec<String> =
         in_pages(r"(?s)```toml\n(.*?)```").into_iter().map(|(_, text)| text).collect();
+    let commented_out = Regex::new(r"(?m)^#([a-z])").unwrap();
     for side in ["agent", "relay"] {
         let template =
             fs::read_to_string(repository().join(format!("packaging/{side}/{side}.toml"))).unwrap();
-        samples.push(format!(
-            "# {side}.toml\n{}",
-            Regex::new(r"(?m)^#([a-z])").unwrap().replace_all(&template, "$1")
-        ));
+        samples.push(format!("# {side}.toml\n{}", commented_out.replace_all(&template, "$1")));
     }
     for sample in samples {
         let side = ["agent", "relay"]

@@ -32,7 +32,14 @@ pub async fn subjects(cluster: &Cluster, grant: &Grant, sink: Sink<'_>) -> Resul
             return try_join_all(nodes.iter().map(|node| finder.resumed(node))).await;
         }
         Target::Own(name) => match finder.get(name).await? {
-            None if !may_be_absent && !request.verb.moves_pods() => return Err(no_such_node(name, None)),
+            None if !may_be_absent && !request.verb.moves_pods() => {
+                let remedy = "a machine that was removed joins again when it is rebooted; otherwise see its kubelet's log";
+                return Err(Failure::new(
+                    Exit::NoSuchNode,
+                    format!("this machine's Node, {name}, is not in the cluster"),
+                    remedy,
+                ));
+            }
             node => node.into_iter().collect(),
         },
         Target::Named(names) => finder.named(names, may_be_absent, grant).await?,
@@ -176,7 +183,7 @@ fn unsure(asked: &str, node: &Node) -> Failure {
 }
 
 fn no_such_node(asked: &str, nodes: Option<String>) -> Failure {
-    let nodes = nodes.filter(|nodes| !nodes.is_empty()).map(|nodes| format!(" (there are {nodes})"));
+    let nodes = nodes.filter(|nodes| !nodes.is_empty()).map(|nodes| format!(" (you may name: {nodes})"));
     Failure::new(
         Exit::NoSuchNode,
         format!("no node matches {asked}{}", nodes.unwrap_or_default()),

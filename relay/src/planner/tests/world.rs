@@ -79,7 +79,7 @@ impl World {
                 Update::Attachments(Change::All(self.attachments.values().cloned().collect()))
             }
             Feed::Peers(peers) => Update::Peers(peers.clone(), Change::All(Vec::new())),
-            Feed::Room => Update::Room(true),
+            Feed::Room(_) => Update::Room(true),
             Feed::Deployment(_) | Feed::CordonedNodes | Feed::AllNodes => {
                 unreachable!("nothing here needs {feed:?}")
             }

@@ -107,6 +107,20 @@ async fn on_shutdown_off_leaves_the_node_alone() {
     assert!(!rig.node().is_cordoned().await);
 }
 
+#[tokio::test]
+async fn a_mistake_in_the_configuration_does_not_cost_the_drain() {
+    let rig = Rig::start().await;
+    rig.worker.write(AGENT_TOML, "shutdown_timout = '90s'");
+    rig.runs(deployment("web")).await;
+
+    rig.worker.shut_down("reboot").await;
+
+    assert_eq!(rig.witness.of("web"), EVICTED);
+    rig.worker.journal("-u drainpipe-agent").await.says("did you mean `shutdown_timeout`");
+    rig.worker.boot().await;
+    rig.becomes_schedulable().await;
+}
+
 async fn goes_on_without_a_relay(breakage: &str) {
     let rig = Rig::start().await;
     rig.worker.write(AGENT_TOML, PATIENT);
