@@ -5,11 +5,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{node, orders, pod};
 use crate::planner::{
-    Consent, End, Snapshot, Subject,
+    Consent, End, Orders, Snapshot, Subject,
     marks::{self, Actor, Marks},
     objects::{AffinityTerm, Attachment, HOSTNAME_LABEL, Node, Pod, Volume},
     plan,
-    steps::{Answer, Change, Update},
+    steps::{Action, Answer, Change, Update},
 };
 
 fn marked(name: &str, purpose: Verb) -> Node {
@@ -95,23 +95,44 @@ fn a_volume_is_judged_by_the_pod_that_claims_it_too() {
     assert_eq!(refusals(&["w0"], &[owner], volume(true, &[(HOSTNAME_LABEL, &["w0"])])), []);
 }
 
-#[test]
-fn a_detach_that_nobody_attends_to_leads_to_the_advice_to_tear_down() {
-    let (orders, start) = (orders(Verb::Remove, DrainOptions::default()), Timestamp::UNIX_EPOCH);
-    let mut snapshot = Snapshot::new(vec![Subject::new(node("w0"))], start);
-    let attachment = Attachment { name: "disk".into(), node: "w0".into(), ..Attachment::default() };
+/// Plans once, and answers the call that results.
+fn answer(snapshot: &mut Snapshot, orders: &Orders, answer: Answer) {
+    let plan = plan(snapshot, orders);
+    snapshot.record(&plan);
+    snapshot.apply(Update::Answer(plan.actions[0].0.clone(), Ok(answer)));
+}
+
+/// The removal of a node whose watch shows no pod, just after the cordon.
+fn cordoned(attachments: Vec<Attachment>) -> (Snapshot, Orders) {
+    let orders = orders(Verb::Remove, DrainOptions::default());
+    let mut snapshot = Snapshot::new(vec![Subject::new(node("w0"))], Timestamp::UNIX_EPOCH);
     snapshot.apply(Update::Budgets(Change::All(vec![])));
     snapshot.apply(Update::Volumes(Change::All(vec![])));
     snapshot.apply(Update::PodsOn("w0".into(), Change::All(vec![])));
-    snapshot.apply(Update::Attachments(Change::All(vec![attachment])));
+    snapshot.apply(Update::Attachments(Change::All(attachments)));
+    answer(&mut snapshot, &orders, Answer::Node(Some(marked("w0", Verb::Remove).into())));
+    (snapshot, orders)
+}
+
+#[test]
+fn a_pod_that_only_the_last_look_shows_holds_the_finish_up() {
+    for (kind, finishes) in [("DaemonSet", true), ("Deployment", false)] {
+        let (mut snapshot, orders) = cordoned(vec![]);
+        answer(&mut snapshot, &orders, Answer::Pods(vec![pod(kind, "late", "w0")]));
+
+        let next = plan(&snapshot, &orders).actions;
+        assert_eq!(matches!(next[..], [(Action::Mark(..), _)]), finishes, "{next:?}");
+    }
+}
+
+#[test]
+fn a_detach_that_nobody_attends_to_leads_to_the_advice_to_tear_down() {
+    let attachment = Attachment { name: "disk".into(), node: "w0".into(), ..Attachment::default() };
+    let (mut snapshot, orders) = cordoned(vec![attachment]);
     snapshot.apply(Update::Room(false));
-    let first = plan(&snapshot, &orders);
-    snapshot.record(&first);
-    let cordoned = Answer::Node(Some(marked("w0", Verb::Remove).into()));
-    snapshot.apply(Update::Answer(first.actions[0].0.clone(), Ok(cordoned)));
 
     for (seconds, expected) in [(29, &["volume"][..]), (31, &["volume", "no_room"])] {
-        snapshot.now = start + SignedDuration::from_secs(seconds);
+        snapshot.now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(seconds);
         let obstacles = &plan(&snapshot, &orders).reports[0].obstacles;
         assert_eq!(obstacles.iter().map(|it| it.kind).collect::<Vec<_>>(), expected);
     }
