@@ -8,17 +8,30 @@ use futures::future::join_all;
 use tokio::time::sleep;
 
 use crate::contender::Contender;
+use crate::floor::Floor;
 use crate::interfaces::agent_at_shutdown;
 use crate::measure::{self, Measurement};
 use crate::scene::{self, Scene, app, workers};
 use crate::table::{self, NOTHING, megabytes, seconds, verdict};
 
-const REMOVALS: [&str; 3] = ["30 pods, by name", "30 pods, by provider ID", "an empty node"];
+#[derive(Clone, Copy)]
+enum Way {
+    Floor,
+    Own,
+    ProviderId,
+}
+
+const REMOVALS: [(&str, Scene, Way); 4] = [
+    ("30 pods, by the floor", Scene::Typical, Way::Floor),
+    ("30 pods, by name", Scene::Typical, Way::Own),
+    ("30 pods, by provider ID", Scene::Typical, Way::ProviderId),
+    ("an empty node", Scene::Empty, Way::Own),
+];
 
 pub async fn large_cluster(shrink: usize, runs: usize) {
     let (few, many) = (10, 1000 / shrink);
     let (small, large) = (removals_among(few, runs).await, removals_among(many, runs).await);
-    let rows = REMOVALS.iter().zip(small.iter().zip(&large)).map(|(title, (small, large))| {
+    let rows = REMOVALS.iter().zip(small.iter().zip(&large)).map(|((title, _, way), (small, large))| {
         let ratio = large.seconds / small.seconds;
         let cell =
             |result: &Measurement| format!("{}, {} requests", seconds(result.seconds), result.requests.len());
@@ -27,7 +40,7 @@ pub async fn large_cluster(shrink: usize, runs: usize) {
             cell(small),
             cell(large),
             format!("{ratio:.2}×"),
-            verdict("≤ 1.5×", ratio <= 1.5),
+            if matches!(way, Way::Floor) { NOTHING.into() } else { verdict("≤ 1.5×", ratio <= 1.5) },
         ]
     });
     let [few, many] = [few, many].map(|nodes| format!("{nodes} nodes, {} pods", nodes * 10));
@@ -42,7 +55,8 @@ async fn removals_among(nodes: usize, runs: usize) -> Vec<Measurement> {
         .flat_map(|node| (0..10).map(move |n| bare_pod(&format!("{node}-{n}")).on(&node)));
     lab.runs_all(pods.collect()).await;
     for node in workers(0..nodes) {
-        let metadata = json!({"name": node, "namespace": "default"});
+        // The API server reads every budget of a pod's namespace to evict it, whoever asks.
+        let metadata = json!({"name": node, "namespace": "kube-public"});
         let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {"app": format!("{node}-0")}}});
         lab.apply(json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec})).await;
         let disk = json!({"driver": "disk.lab.invalid", "volumeHandle": node});
@@ -56,16 +70,26 @@ async fn removals_among(nodes: usize, runs: usize) -> Vec<Measurement> {
     measure::run(&lab.agent_on("warm-up"), "remove").await;
 
     let mut results = Vec::new();
-    let ways = [(Scene::Typical, false), (Scene::Typical, true), (Scene::Empty, false)];
-    for (index, (title, (scene, by_id))) in REMOVALS.iter().zip(ways).enumerate() {
+    let floor = Floor(connect(&lab.control_plane.admin_conf).await);
+    for (index, (title, scene, way)) in REMOVALS.into_iter().enumerate() {
         let removal = async |run| {
             let node = format!("doomed{index}-{run}");
             let (id, web) = (format!("lab://{node}"), format!("web-{node}"));
             lab.node(&node).provider_id(&id).join().await;
             scene.load(&lab, &node).await;
             let (agent, label) = (lab.agent_on(&node), format!("{title}, among {nodes} nodes"));
-            let command = if by_id { format!("remove {id}") } else { "remove".into() };
-            let result = measure::removal(&lab, &label, &[node], measure::run(&agent, &command)).await;
+            let nodes = [node];
+            let work = async {
+                match way {
+                    Way::Floor => {
+                        floor.remove(&nodes, false).await;
+                        None
+                    }
+                    Way::Own => measure::run(&agent, "remove").await,
+                    Way::ProviderId => measure::run(&agent, &format!("remove {id}")).await,
+                }
+            };
+            let result = measure::removal(&lab, &label, &nodes, work).await;
             until("the replacements", async || lab.ready_on(&web).await.len() == scene.pods()).await;
             result
         };
