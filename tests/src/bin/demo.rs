@@ -12,6 +12,11 @@ async fn main() {
     heading("terraform apply -var workers=3, on terraform/examples/linode with simulated machines");
     let mut workspace = lab.terraform("terraform", "linode").await;
     show_log(workspace.set("workers", 3).apply("").await, |line| line.contains("checked:"));
+    // What systemd would do, now that the module has written the relay's configuration.
+    let relay = lab.relay();
+    relay.stop().await;
+    let serve = relay.local().spawn(&format!("serve --listen {0} --advertise {0}", relay.address));
+    serve.wait_for("\"published\"").await;
     lab.node("worker-0").runs(deployment("api")).await;
     lab.node("worker-1").runs(deployment("web").replicas(3).stops_in(500)).await;
     lab.node("worker-2").runs(deployment("shop").replicas(2).starts_in(500).stops_in(500)).await;
