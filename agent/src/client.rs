@@ -43,12 +43,18 @@ impl<'a> Client<'a> {
         }
     }
 
+    /// This machine's Node: as agent.toml names it, or else as the kubelet's credentials do.
+    pub async fn node_name(&self) -> Result<String, Failure> {
+        match &self.settings.node_name {
+            Some(name) => Ok(name.clone()),
+            None => self.kubelet.as_ref().map_err(Clone::clone)?.name().await,
+        }
+    }
+
     /// A name that somebody typed is not trusted to mean "already gone" when it matches nothing.
     pub async fn this_machine(&self) -> Result<Target, Failure> {
-        match &self.settings.node_name {
-            Some(name) => Ok(Target::Named(vec![name.clone()])),
-            None => self.kubelet.as_ref().map_err(Clone::clone)?.name().await.map(Target::Own),
-        }
+        let name = self.node_name().await?;
+        Ok(if self.settings.node_name.is_some() { Target::Named(vec![name]) } else { Target::Own(name) })
     }
 
     pub async fn run(&self, mut request: Request, screen: &mut Screen) -> Outcome {
@@ -75,12 +81,8 @@ impl<'a> Client<'a> {
 
     /// Whether the nodes that the relay accepted include this machine.
     async fn is_among(&self, target: &Target) -> bool {
-        let own = match self.this_machine().await {
-            Ok(Target::Own(name)) => vec![name],
-            Ok(Target::Named(names)) => names,
-            _ => return false,
-        };
-        matches!(target, Target::Resumed(nodes) if nodes.iter().any(|node| own.contains(&node.name)))
+        let Target::Resumed(nodes) = target else { return false };
+        self.node_name().await.is_ok_and(|own| nodes.iter().any(|node| node.name == own))
     }
 
     /// A node can see that much for itself, with no relay and no operator's key.

@@ -104,10 +104,7 @@ pub async fn boot(settings: &Settings, screen: &mut Screen) -> Outcome {
 async fn lift_cordon(settings: &Settings, screen: &mut Screen) -> Outcome {
     let client = Client::new(settings).await?;
     let kubelet = client.kubelet.as_ref().map_err(Clone::clone)?;
-    let name = match &settings.node_name {
-        Some(name) => name.clone(),
-        None => kubelet.name().await?,
-    };
+    let name = client.node_name().await?;
     let is_ours = |node: &Node| {
         node.metadata
             .labels

@@ -94,7 +94,7 @@ impl Settings {
         let root = common.root.clone();
         let config = common.config.clone().unwrap_or_else(|| root.join(CONFIG));
         let written = last_written(&config);
-        let (file, folder): (ConfigFile, _) = load_config(common.config.as_deref(), &root.join(CONFIG))?;
+        let (file, folder): (ConfigFile, _) = load_config(common.config.as_deref(), &config)?;
         let beside = |path: Option<PathBuf>| path.map(|path| folder.join(path));
         Ok(Self {
             config: (config, written),

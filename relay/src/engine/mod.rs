@@ -136,13 +136,11 @@ fn refuse(request: &Request, nodes: &[String], losses: Vec<Loss>, sink: Sink) ->
     }
     let command = command_line(&accepting, nodes.iter().map(String::as_str));
     let (verb, nodes) = (request.verb.name(), few(nodes));
-    let (label, look) = if request.changes_cluster() { ("", "") } else { ("dry run: ", " --dry-run") };
+    let label = if request.changes_cluster() { "" } else { "dry run: " };
     Failure::new(
         Exit::Refused,
         format!("{label}unsafe to {verb} {nodes}, for the {reasons} above; nothing was changed"),
-        format!(
-            "to accept that, add the flags; or run on a controller: sudo drainpipe-relay {command}{look}"
-        ),
+        format!("to accept that, add the flags; or run on a controller: sudo drainpipe-relay {command}"),
     )
 }
 

@@ -101,7 +101,6 @@ impl<'a> Narrator<'a> {
         }
         for event in events {
             told.last_line = now;
-
             (self.sink)(event);
         }
         holds_back.then_some(SETTLE / 3)
