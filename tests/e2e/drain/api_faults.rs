@@ -35,10 +35,11 @@ async fn the_api_server_is_killed_and_restarted_midway() {
 #[tokio::test]
 async fn a_request_made_while_the_api_server_is_down_waits_for_it() {
     let lab = Lab::start().await;
-    lab.node("w0").runs(deployment("web")).await;
+    // A pod with no replacement: until the scheduler has reconnected, it would bind one to w0 in spite of the cordon.
+    lab.node("w0").runs(bare_pod("web")).await;
     lab.control_plane.kill_api().await;
 
-    let removal = lab.ssh().spawn("remove w0");
+    let removal = lab.ssh().spawn("remove w0 --force");
     lab.control_plane.restart_api().await;
 
     assert_removed(&lab, removal).await;
